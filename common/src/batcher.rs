@@ -1,0 +1,64 @@
+//! Serves many requests with one call to a store.
+//!
+//! A batch is whatever arrived while the last one was being served. There is no timer, so a lone
+//! request waits for nothing.
+
+use tokio::sync::{mpsc, oneshot};
+
+use crate::error::{Code, Refusal, Result};
+
+pub type Reply<A> = oneshot::Sender<Result<A>>;
+
+/// The callers' end. The work happens in another task, so a caller that goes away interrupts nothing.
+pub struct Batcher<Q, A>(mpsc::Sender<(Q, Reply<A>)>);
+
+/// The end that serves.
+pub struct Batches<Q, A> {
+    queue: mpsc::Receiver<(Q, Reply<A>)>,
+    max_size: usize,
+}
+
+pub fn channel<Q, A>(max_size: usize, max_queued: usize) -> (Batcher<Q, A>, Batches<Q, A>) {
+    let (sender, queue) = mpsc::channel(max_queued);
+    (Batcher(sender), Batches { queue, max_size })
+}
+
+pub fn overloaded() -> Refusal {
+    Code::Unavailable.because("too many requests are waiting; nothing was done")
+}
+
+impl<Q, A> Clone for Batcher<Q, A> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<Q, A> Batcher<Q, A> {
+    pub async fn ask(&self, question: Q) -> Result<A> {
+        let (reply, answer) = oneshot::channel();
+        self.0.try_send((question, reply)).map_err(|_| overloaded())?;
+        answer.await.unwrap_or_else(|_| Err(Code::OutcomeUnknown.because("the service is stopping").into()))
+    }
+}
+
+impl<Q, A> Batches<Q, A> {
+    /// The next batch, without the requests whose callers have left. `None` once all callers are gone.
+    pub async fn next(&mut self) -> Option<(Vec<Q>, Vec<Reply<A>>)> {
+        let mut batch = Vec::new();
+        while batch.is_empty() {
+            if self.queue.recv_many(&mut batch, self.max_size).await == 0 {
+                return None;
+            }
+            batch.retain(|(_, reply)| !reply.is_closed());
+        }
+        Some(batch.into_iter().unzip())
+    }
+}
+
+/// Gives each caller its own answer, or all of them the one error.
+pub fn answer<A>(replies: Vec<Reply<A>>, answers: Result<impl IntoIterator<Item = Result<A>>>) {
+    match answers {
+        Ok(answers) => replies.into_iter().zip(answers).for_each(|(reply, answer)| drop(reply.send(answer))),
+        Err(error) => replies.into_iter().for_each(|reply| drop(reply.send(Err(error.clone())))),
+    }
+}

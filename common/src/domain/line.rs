@@ -1,0 +1,44 @@
+//! The order of the waiting room.
+
+use sha2::{Digest, Sha256};
+
+use crate::settings::Secret;
+
+/// The waiting room's line. Tickets and places count from 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Line {
+    /// Tickets given out.
+    pub joined: u32,
+    /// Tickets given out before the start, which are shuffled.
+    pub early: u32,
+    /// Places below this may buy.
+    pub admitted: u32,
+}
+
+const ROUNDS: u8 = 8;
+
+impl Line {
+    /// Early tickets get their places by a shuffle that only the sale's secret predicts. It is a
+    /// Feistel permutation, so a place costs no storage and is the same after a rebuild.
+    pub fn place_of(&self, ticket: u32, secret: &Secret) -> u32 {
+        if ticket >= self.early {
+            return ticket;
+        }
+        // Halves of at least four bits, because a Feistel network mixes tiny ones unevenly.
+        let half = (u32::BITS - (self.early - 1).leading_zeros()).div_ceil(2).max(4);
+        let mask = (1 << half) - 1;
+        let keyed = Sha256::new().chain_update(secret.expose());
+        let mut place = ticket;
+        loop {
+            let (mut left, mut right) = (place >> half, place & mask);
+            for round in 0..ROUNDS {
+                let hash = keyed.clone().chain_update([round]).chain_update(right.to_be_bytes()).finalize();
+                (left, right) = (right, (left + u32::from(u16::from_be_bytes([hash[0], hash[1]]))) & mask);
+            }
+            place = left << half | right;
+            if place < self.early {
+                return place;
+            }
+        }
+    }
+}

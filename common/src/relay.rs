@@ -1,0 +1,43 @@
+//! Moves reservations from the outbox in Redis to Kafka: for purchases, repeats and the sweep alike.
+
+use std::time::Duration;
+
+use crate::domain::{Order, Record, Shelf};
+use crate::error::{Outage, Result};
+use crate::journal::{Journal, Listing};
+use crate::stock::{LiveSale, Stock};
+
+/// An entry older than this has probably lost its gateway.
+const OVERDUE: Duration = Duration::from_secs(2);
+const ENTRIES_PER_CALL: usize = 16;
+
+pub fn publish<I: IntoIterator<Item = Order>>(
+    journal: &Journal,
+    listing: &Listing,
+    orders: I,
+) -> impl Future<Output = Result<(), Outage>> + use<I> {
+    journal.publish(listing.product.partition, &orders.into_iter().map(Record::Order).collect::<Vec<_>>())
+}
+
+/// Publishes overdue entries again; the worker drops what it has already. Returns how many orders went.
+pub async fn sweep(
+    stock: &Stock,
+    journal: &Journal,
+    listing: &Listing,
+    shelf: Shelf,
+    live: &LiveSale,
+) -> Result<usize> {
+    let mut overdue: Vec<_> =
+        live.outbox.iter().copied().filter(|key| live.now.since(key.written_at()) > OVERDUE).collect();
+    overdue.sort();
+    let mut swept = 0;
+    for keys in overdue.chunks(ENTRIES_PER_CALL) {
+        let orders: Vec<_> =
+            stock.outbox_entries(shelf, keys).await?.into_iter().flat_map(|entry| entry.orders).collect();
+        swept += orders.len();
+        publish(journal, listing, orders).await?;
+        stock.settle(shelf, keys).await?;
+    }
+    crate::metrics::SWEPT_ORDERS.inc_by(swept as u64);
+    Ok(swept)
+}

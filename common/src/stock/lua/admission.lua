@@ -1,0 +1,20 @@
+-- Runs after the prelude in the scripts that move the waiting room's line.
+
+--- Admits places at the sale's rate for the time that has passed, and writes the result.
+--- Nobody is admitted while there is nothing to buy, and an empty line saves up at most 50 ms.
+---@param state State
+---@param now integer
+function advance_line(state, now)
+    local left = 0
+    for variant = 0, state.variants - 1 do
+        left = left + math.max(0, state["stock:" .. variant] - state["taken:" .. variant])
+    end
+    if now < state.starts_at then
+        state.admitted = 0
+    elseif state.paused == 0 and left > 0 then
+        local seconds = math.max(0, now - math.max(state.admitted_at, state.starts_at)) / 1000
+        local ceiling = state.joined + math.max(1, state.admit_per_second / 20)
+        state.admitted = math.max(state.admitted, math.min(ceiling, state.admitted + seconds * state.admit_per_second))
+    end
+    redis.call("HSET", KEYS[1], "admitted", state.admitted, "admitted_at", now)
+end
