@@ -5,7 +5,7 @@
 
 use tokio::sync::{mpsc, oneshot};
 
-use crate::error::{Code, Refusal, Result};
+use crate::error::{Code, Error, Refusal, Result};
 
 pub type Reply<A> = oneshot::Sender<Result<A>>;
 
@@ -55,10 +55,6 @@ impl<Q, A> Batches<Q, A> {
     }
 }
 
-/// Gives each caller its own answer, or all of them the one error.
-pub fn answer<A>(replies: Vec<Reply<A>>, answers: Result<impl IntoIterator<Item = Result<A>>>) {
-    match answers {
-        Ok(answers) => replies.into_iter().zip(answers).for_each(|(reply, answer)| drop(reply.send(answer))),
-        Err(error) => replies.into_iter().for_each(|reply| drop(reply.send(Err(error.clone())))),
-    }
+pub fn fail<A>(replies: Vec<Reply<A>>, error: &Error) {
+    replies.into_iter().for_each(|reply| drop(reply.send(Err(error.clone()))));
 }

@@ -15,16 +15,22 @@ use crate::settings::{LogFormat, Settings};
 /// Libraries whose routine messages say nothing to an operator.
 const QUIET: &str = "actix_server=warn,sea_orm_migration=warn,sqlx=error,redis=error,opentelemetry=warn";
 
+pub enum Role {
+    Service(&'static str),
+    /// A person reads its output, so it logs only trouble, as text.
+    Command,
+}
+
 /// Loads the settings, sets up logs and traces, and runs the program. An error goes to standard error
 /// as one line.
-pub fn run(
-    name: &'static str,
-    config: Option<&Path>,
-    program: impl AsyncFnOnce(Settings) -> Result<ExitCode>,
-) -> ExitCode {
-    let outcome = Settings::load(config).and_then(|settings| {
+pub fn run(role: Role, config: Option<&Path>, program: impl AsyncFnOnce(Settings) -> Result<ExitCode>) -> ExitCode {
+    let outcome = Settings::load(config).and_then(|mut settings| {
+        match (role, &settings.log.otlp_endpoint) {
+            (Role::Service(name), Some(endpoint)) => crate::trace::export_to(endpoint, name)?,
+            (Role::Service(_), None) => {}
+            (Role::Command, _) => (settings.log.format, settings.log.level) = (LogFormat::Text, "warn".into()),
+        }
         log_to_stderr(&settings)?;
-        settings.log.otlp_endpoint.iter().try_for_each(|endpoint| crate::trace::export_to(endpoint, name))?;
         // The usual soft limit of 1,024 open files is far below one crowd's connections.
         let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
         let runtime = tokio::runtime::Runtime::new()?;

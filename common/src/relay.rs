@@ -11,11 +11,11 @@ use crate::stock::{LiveSale, Stock};
 const OVERDUE: Duration = Duration::from_secs(2);
 const ENTRIES_PER_CALL: usize = 16;
 
-pub fn publish<I: IntoIterator<Item = Order>>(
+pub fn publish(
     journal: &Journal,
     listing: &Listing,
-    orders: I,
-) -> impl Future<Output = Result<(), Outage>> + use<I> {
+    orders: Vec<Order>,
+) -> impl Future<Output = Result<(), Outage>> + use<> {
     journal.publish(listing.product.partition, &orders.into_iter().map(Record::Order).collect::<Vec<_>>())
 }
 

@@ -55,6 +55,10 @@ impl Span {
         self.0.span().set_attribute(KeyValue::new(key, value.to_string()));
     }
 
+    pub fn is_sampled(&self) -> bool {
+        self.0.span().span_context().is_sampled()
+    }
+
     pub fn trace_id(&self) -> String {
         self.0.span().span_context().trace_id().to_string()
     }

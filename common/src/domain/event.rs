@@ -39,7 +39,7 @@ impl Cause {
 }
 
 /// An event's place in the feed: its transaction, and its position in that.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct EventCursor {
     pub batch: u64,
     /// Counts from 1.

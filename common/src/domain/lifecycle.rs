@@ -19,6 +19,7 @@ pub enum Status {
     Expired = 5,
     /// Reserved in a Redis that lost its data, and promised to nobody. No answer ever shows it.
     #[value(skip)]
+    #[serde(skip)]
     Void = 6,
 }
 

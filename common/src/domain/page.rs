@@ -19,6 +19,10 @@ impl<T> Page<T> {
         data.truncate(size as usize);
         Self { next: data.last().filter(|_| more).map(cursor), data }
     }
+
+    pub fn map<'a, View>(&'a self, view: impl Fn(&'a T) -> View) -> Page<View> {
+        Page { data: self.data.iter().map(view).collect(), next: self.next.clone() }
+    }
 }
 
 pub fn page_size(limit: Option<u32>) -> Result<u32, Refusal> {

@@ -48,7 +48,7 @@ impl Product {
 }
 
 /// One epoch of one sale. Each has Redis keys of its own, so a late write to an old one harms nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shelf {
     pub sale: u32,
     pub epoch: u32,
@@ -125,6 +125,16 @@ pub enum SaleState {
 }
 
 impl Sale {
+    pub fn new(product: Product, terms: Terms) -> Self {
+        let level = |variant: &Variant| Level { stock: variant.initial_stock, available: variant.initial_stock as i64 };
+        Self {
+            levels: product.variants.iter().map(level).collect(),
+            product: Arc::new(product),
+            terms,
+            switch: Switch::default(),
+        }
+    }
+
     pub fn available(&self) -> u64 {
         self.levels.iter().map(|level| level.available.max(0) as u64).sum()
     }

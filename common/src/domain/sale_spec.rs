@@ -40,7 +40,7 @@ pub struct SaleSpec {
     pub starts_at: Time,
     pub ends_at: Option<Time>,
     /// 1800 if not given. With `null`, orders are confirmed as they are stored.
-    #[serde(default = "half_an_hour")]
+    #[serde(default = "SaleSpec::usual_time_to_pay")]
     pub pay_within_seconds: Option<u32>,
     /// How far the shop may extend an order's time to pay; 1800 if not given.
     pub max_extension_seconds: Option<u32>,
@@ -49,10 +49,6 @@ pub struct SaleSpec {
     pub waiting_room: Option<WaitingRoom>,
     pub challenge: Option<Challenge>,
     pub metadata: Option<Metadata>,
-}
-
-fn half_an_hour() -> Option<u32> {
-    Some(1800)
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -74,6 +70,10 @@ fn within(field: &str, value: Option<impl Into<u64>>, range: RangeInclusive<u64>
 }
 
 impl SaleSpec {
+    pub fn usual_time_to_pay() -> Option<u32> {
+        Some(1800)
+    }
+
     /// Checks everything. The sale has no number or partition yet: storing it assigns those.
     pub fn check(&self) -> Result<(Product, Terms), Refusal> {
         check_name("id", &self.id)?;

@@ -1,5 +1,6 @@
 //! What the public API and the admin API share.
 
+mod access;
 mod input;
 mod problem;
 mod spec;
@@ -7,6 +8,7 @@ mod spec;
 use actix_web::HttpResponse;
 use actix_web::http::header::{AUTHORIZATION, HeaderMap};
 
+pub use self::access::Access;
 pub use self::input::{Body, Query, parse_field};
 pub use self::problem::{Problem, no_such_route, resource};
 pub use self::spec::finish_spec;
@@ -17,7 +19,7 @@ pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
     scheme.eq_ignore_ascii_case(b"bearer ").then(|| credential.trim_ascii())
 }
 
-pub async fn healthz() -> HttpResponse {
+pub fn ok() -> HttpResponse {
     HttpResponse::Ok().json(serde_json::json!({"status": "ok"}))
 }
 

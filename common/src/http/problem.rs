@@ -64,16 +64,22 @@ impl Refusal {
 }
 
 impl Error {
+    pub fn code(&self) -> Code {
+        match self {
+            Self::Refused(refusal) => refusal.code,
+            Self::Outage(outage) if outage.maybe_done => Code::OutcomeUnknown,
+            Self::Outage(_) => Code::Unavailable,
+        }
+    }
+
     /// What the caller is told. The cause of an outage goes only to the log.
     pub fn refusal(&self) -> Refusal {
         match self {
             Self::Refused(refusal) => refusal.clone(),
             Self::Outage(outage) if outage.maybe_done => {
-                Code::OutcomeUnknown.because(format!("{} did not answer; send the same request again", outage.store))
+                self.code().because(format!("{} did not answer; send the same request again", outage.store))
             }
-            Self::Outage(outage) => {
-                Code::Unavailable.because(format!("{} is unavailable; nothing was done", outage.store))
-            }
+            Self::Outage(outage) => self.code().because(format!("{} is unavailable; nothing was done", outage.store)),
         }
     }
 }

@@ -168,9 +168,13 @@ impl Directory {
 
     /// Waits until everything that was published before this call has been read.
     pub async fn catch_up(&self) -> Result<(), Outage> {
+        self.catch_up_within(self.0.timeout).await
+    }
+
+    async fn catch_up_within(&self, patience: Duration) -> Result<(), Outage> {
         let (asked, mut complete) = (Instant::now(), self.0.complete_as_of.subscribe());
         self.0.wanted.notify_one();
-        let caught_up = tokio::time::timeout(self.0.timeout, complete.wait_for(|as_of| *as_of >= Some(asked))).await;
+        let caught_up = tokio::time::timeout(patience, complete.wait_for(|as_of| *as_of >= Some(asked))).await;
         caught_up.map(drop).map_err(|_| outage("the epochs topic cannot be read; has `order-worker migrate` run?"))
     }
 
@@ -187,11 +191,20 @@ impl Directory {
         if let found @ Some(_) = look() {
             return Ok(found);
         }
-        self.require_lease()?;
-        self.catch_up().await.map(|()| look())
+        self.require_lease().await?;
+        Box::pin(self.catch_up()).await.map(|()| look())
     }
 
-    pub fn require_lease(&self) -> Result<(), Outage> {
+    /// A process that has only just started gets a moment to read the topic.
+    pub async fn require_first_read(&self) -> Result<(), Outage> {
+        if self.0.complete_as_of.borrow().is_some() {
+            return Ok(());
+        }
+        Box::pin(self.catch_up_within(LEASE)).await
+    }
+
+    pub async fn require_lease(&self) -> Result<(), Outage> {
+        self.require_first_read().await?;
         if self.has_lease() { Ok(()) } else { Err(outage("the lease has lapsed")) }
     }
 

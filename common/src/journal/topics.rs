@@ -21,14 +21,23 @@ pub struct Partition {
 }
 
 impl Journal {
+    /// The number of brokers, and the names of the topics.
+    async fn cluster(&self) -> Result<(usize, Vec<String>), Outage> {
+        let (inspector, timeout) = (self.inspector()?, self.timeout());
+        blocking(move || {
+            let all = inspector.fetch_metadata(None, timeout)?;
+            Ok((all.brokers().len(), all.topics().iter().map(|topic| topic.name().to_owned()).collect()))
+        })
+        .await
+    }
+
+    pub async fn has_topics(&self) -> Result<bool, Outage> {
+        let (_, existing) = self.cluster().await?;
+        Ok(existing.contains(&self.0.orders_topic) && existing.contains(&self.0.epochs_topic))
+    }
+
     pub async fn create_topics(&self) -> Result<(), Outage> {
-        let (inspector, timeout, shared) = (self.inspector()?, self.timeout(), &self.0);
-        let cluster = blocking(move || {
-            inspector.fetch_metadata(None, timeout).map(|all| {
-                (all.brokers().len(), all.topics().iter().map(|topic| topic.name().to_owned()).collect::<Vec<_>>())
-            })
-        });
-        let (brokers, existing) = cluster.await?;
+        let ((brokers, existing), timeout, shared) = (self.cluster().await?, self.timeout(), &self.0);
         // A broker that is down just now is not in the metadata, but the settings still name it.
         let brokers = brokers.max(shared.settings.brokers.len());
         let replicas = shared.settings.replication_factor.map_or(brokers.min(3) as i32, |factor| factor.get().into());

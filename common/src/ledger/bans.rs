@@ -18,7 +18,7 @@ pub struct Ban {
 }
 
 impl Ledger {
-    pub async fn set_bans(&self, buyers: &[BuyerId], banned: bool, operator: &str, reason: &str) -> Result<()> {
+    pub async fn set_bans(&self, buyers: &[BuyerId], banned: bool, operator: &str, reason: Option<&str>) -> Result<()> {
         retrying(|| async {
             let db = self.db().begin().await?;
             // The time keeps versions rising across a restore.

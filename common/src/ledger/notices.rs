@@ -61,32 +61,50 @@ impl Ledger {
         Ok(self.db().rows(sql, [name.into(), limit.into()]).await?.into_iter().map(decode).collect::<Result<_, _>>()?)
     }
 
-    pub async fn failed_notices(&self, name: Option<&str>, limit: u32) -> Result<Vec<Retry>> {
+    pub async fn failed_notices(
+        &self,
+        name: Option<&str>,
+        (receiver, event): (String, EventCursor),
+        limit: u32,
+    ) -> Result<Vec<Retry>> {
         let mut conditions = Conditions::default();
         conditions.and("receiver = ?", name);
-        let sql = format!("{SELECT} WHERE {} ORDER BY receiver, batch, position LIMIT ?", conditions.sql());
-        let rows = self.db().rows(sql, conditions.values.into_iter().chain([limit.into()])).await?;
+        let sql = format!(
+            "{SELECT} WHERE {} AND (receiver, batch, position) > (?, ?, ?) ORDER BY receiver, batch, position LIMIT ?",
+            conditions.sql()
+        );
+        let rows = self
+            .db()
+            .rows(
+                sql,
+                conditions.values.into_iter().chain([
+                    receiver.into(),
+                    event.batch.into(),
+                    event.index.into(),
+                    limit.into(),
+                ]),
+            )
+            .await?;
         Ok(rows.into_iter().map(decode).collect::<Result<_, _>>()?)
     }
 
     /// Records a round of deliveries at once: the cursor moves only together with the failures behind it.
+    /// The retries that were `tried` are deleted, and those that `failed` are written anew.
     pub async fn save_deliveries(
         &self,
         name: &str,
-        cursor: Option<(EventCursor, EventCursor)>,
-        done: &[EventCursor],
+        (from, to): (EventCursor, EventCursor),
+        tried: &[EventCursor],
         failed: &[Retry],
     ) -> Result<()> {
         retrying(|| async {
             let db = self.db().begin().await?;
-            if let Some((from, to)) = cursor {
-                // An operator may have moved the cursor meanwhile.
-                let sql = "UPDATE receivers SET batch = ?, position = ? WHERE name = ? AND batch = ? AND position = ?";
-                db.execute(sql, [to.batch.into(), to.index.into(), name.into(), from.batch.into(), from.index.into()])
-                    .await?;
-            }
+            // An operator may have moved the cursor meanwhile.
+            let sql = "UPDATE receivers SET batch = ?, position = ? WHERE name = ? AND batch = ? AND position = ?";
+            db.execute(sql, [to.batch.into(), to.index.into(), name.into(), from.batch.into(), from.index.into()])
+                .await?;
             let mut delivered = Rows::after("DELETE FROM notice_retries WHERE (receiver, batch, position) IN (");
-            done.iter().for_each(|event| delivered.add(&[&name, &event.batch, &event.index]));
+            tried.iter().for_each(|event| delivered.add(&[&name, &event.batch, &event.index]));
             delivered.execute(&db, ")").await?;
             let mut rows = Rows::after(
                 "REPLACE INTO notice_retries (receiver, batch, position, attempts, due_at, last_error) VALUES ",

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::Ledger;
 use super::connection::{Db, DbResult, Row, unreadable};
 use super::sql::{Conditions, id_value};
-use crate::domain::{BuyerId, Extras, Life, Metadata, Order, OrderId, Product, Status, StoredOrder, Time, Wish};
+use crate::domain::{
+    BuyerId, Extras, Life, Metadata, Order, OrderId, Page, PayWith, Product, Status, StoredOrder, Time, Wish,
+};
 use crate::error::Result;
 
 const SELECT: &str = "SELECT id, epoch, unit_amount, pay_within, buyer_id, variant, quantity, pay_with, idempotency_key, \
@@ -39,6 +41,12 @@ impl OrderFilter {
         conditions
     }
 
+    /// For orders that were found another way.
+    pub fn matches(&self, order: &Order) -> bool {
+        self.sale.is_none_or(|sale| sale == order.id.sale())
+            && self.unit_price.is_none_or(|price| order.wish.pay_with == PayWith::Money && order.unit_amount == price)
+    }
+
     fn index(&self) -> &'static str {
         if self.buyer.is_some() { "FORCE INDEX (one_live_order)" } else { "FORCE INDEX (PRIMARY)" }
     }
@@ -64,8 +72,13 @@ impl Ledger {
     }
 
     /// In the order of ids: by sale, then by time.
-    pub async fn orders(&self, filter: &OrderFilter, after: Option<OrderId>, limit: u32) -> Result<Vec<StoredOrder>> {
-        Ok(self.orders_on(&self.db(), filter, after, limit).await?)
+    pub async fn order_page(
+        &self,
+        filter: &OrderFilter,
+        after: Option<OrderId>,
+        size: u32,
+    ) -> Result<Page<StoredOrder>> {
+        Ok(Page::of(self.orders_on(&self.db(), filter, after, size + 1).await?, size, |last| last.order.id.to_string()))
     }
 
     pub(super) async fn orders_on(
@@ -97,6 +110,14 @@ impl Ledger {
         let number =
             plan.split_once("\"rows").and_then(|(_, rest)| rest.split([':', ',', '\n']).nth(1)?.trim().parse().ok());
         Ok(number.unwrap_or(0))
+    }
+
+    pub async fn first_and_last_order(&self, sale: u32) -> Result<Option<(OrderId, OrderId)>> {
+        let end = async |newest_first| {
+            let filter = OrderFilter { sale: Some(sale), newest_first, ..OrderFilter::default() };
+            self.orders_on(&self.db(), &filter, None, 1).await.map(|orders| Some(orders.first()?.order.id))
+        };
+        Ok(end(false).await?.zip(end(true).await?))
     }
 
     /// How many orders were made in each `step_seconds` from `from` on.

@@ -59,7 +59,11 @@ impl Ledger {
     }
 
     /// Lets the frozen sales of a partition that has been replayed be resumed.
-    pub async fn mark_replayed(&self, partition: i32) -> Result<()> {
+    pub async fn mark_replayed(&self, partition: i32, end: i64) -> Result<()> {
+        // A topic that has dropped all its records gave the replay nothing to move the position with.
+        let sql = "INSERT INTO positions VALUES (?, ?, '1970-01-01') \
+                   ON DUPLICATE KEY UPDATE next_offset = GREATEST(next_offset, VALUES(next_offset))";
+        self.db().execute(sql, [partition.into(), end.into()]).await?;
         self.db()
             .execute("UPDATE sales SET frozen = 2 WHERE frozen = 1 AND partition_no = ?", [partition.into()])
             .await?;

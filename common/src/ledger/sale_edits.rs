@@ -6,8 +6,8 @@ use super::Ledger;
 use super::books::{Book, Books, Frozen};
 use super::claims::{HELD, LAPSED, set_claims};
 use super::connection::{Db, DbResult, Failure, retrying};
-use super::sql::{Rows, json_value, time_value};
-use crate::domain::{MAX_STOCK, Product, SalePatch, Shelf, Switch, Terms, Time};
+use super::sql::{Rows, id_value, json_value, time_value};
+use crate::domain::{MAX_STOCK, OrderId, Product, SalePatch, Shelf, Switch, Terms, Time};
 use crate::error::{Code, Result, invalid, sale_not_found};
 
 impl Ledger {
@@ -131,6 +131,26 @@ impl Ledger {
                     &json!({"variant": variant, "delta": -(units as i64)}),
                 )
                 .await?;
+            books.commit().await
+        })
+        .await
+    }
+
+    /// Sets the stopped sale's counts to what its orders hold.
+    pub async fn recount(&self, shelf: Shelf, operator: &str, detail: serde_json::Value) -> Result<()> {
+        retrying(|| async {
+            let mut books = self.open_books([shelf.sale]).await?;
+            let sql = "SELECT variant, CAST(SUM(quantity) AS SIGNED), CAST(SUM(IF(status = 1, quantity, 0)) AS SIGNED) \
+                       FROM orders WHERE id BETWEEN ? AND ? AND holds_units GROUP BY variant";
+            let (first, last) = OrderId::range_of(shelf.sale);
+            let rows = books.db.rows(sql, [id_value(first), id_value(last)]).await?;
+            let counts = &mut books.stopped(shelf)?.counts;
+            counts.iter_mut().for_each(|counts| (counts.available, counts.unpaid) = (counts.stock, 0));
+            for mut row in rows {
+                let counts = &mut counts[usize::from(row.take::<u8>()?)];
+                (counts.available, counts.unpaid) = ((counts.stock - row.take::<i64>()?).max(0), row.take()?);
+            }
+            books.record(operator, "audit.repair", Some(shelf.sale), &detail).await?;
             books.commit().await
         })
         .await

@@ -8,7 +8,7 @@ use super::Ledger;
 use super::books::{Counts, HEAD_COLUMNS, Head};
 use super::connection::{Db, DbResult, Row};
 use super::sql::Conditions;
-use crate::domain::{Level, Product, Sale, Switch};
+use crate::domain::{Level, Product, Sale, SaleView, Switch};
 use crate::error::{Result, sale_not_found};
 
 #[derive(Clone, Debug)]
@@ -16,6 +16,13 @@ pub struct StoredSale {
     pub sale: Sale,
     pub head: Head,
     pub counts: Vec<Counts>,
+}
+
+impl StoredSale {
+    /// As MySQL has it: orders that are still queued count as available.
+    pub fn view(&self) -> SaleView {
+        self.sale.view(self.head.read_at)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -43,6 +50,11 @@ impl Ledger {
         Ok(self.sale_on(&self.db(), number).await?)
     }
 
+    pub async fn sales_numbered(&self, numbers: &[u32]) -> Result<Vec<StoredSale>> {
+        let numbers: Vec<Value> = numbers.iter().map(|number| (*number).into()).collect();
+        Ok(self.decode_sales(&self.db(), self.db().rows_in(&select("s.number IN (?*)"), numbers).await?).await?)
+    }
+
     /// In the order of their creation.
     pub async fn sales(&self, filter: &SaleFilter) -> Result<Vec<StoredSale>> {
         let mut conditions = Conditions::default();
@@ -59,8 +71,8 @@ impl Ledger {
         Ok(rows.iter_mut().map(Head::read).collect::<Result<_, _>>()?)
     }
 
-    pub async fn heads(&self, numbers: impl IntoIterator<Item = u32>) -> Result<Vec<Head>> {
-        let numbers: Vec<Value> = numbers.into_iter().map(Into::into).collect();
+    pub async fn heads(&self, numbers: &[u32]) -> Result<Vec<Head>> {
+        let numbers: Vec<Value> = numbers.iter().map(|number| (*number).into()).collect();
         let mut rows =
             self.db().rows_in(&format!("SELECT {HEAD_COLUMNS} FROM sales s WHERE s.number IN (?*)"), numbers).await?;
         Ok(rows.iter_mut().map(Head::read).collect::<Result<_, _>>()?)

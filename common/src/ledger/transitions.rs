@@ -10,6 +10,7 @@ use super::sql::{Literal, Rows, id_value};
 use crate::domain::{Action, BuyerId, Cause, EventKind, Life, OrderId, Rules, Status, StoredOrder, Time, Verdict};
 use crate::error::Result;
 
+#[derive(Clone)]
 pub struct Transition {
     pub id: OrderId,
     pub action: Action,

@@ -8,6 +8,7 @@ use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
 
+use actix_web::http::Uri;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use config::{Config, Environment, File, FileFormat, Value, ValueKind};
 
@@ -45,6 +46,29 @@ impl Settings {
             .map_err(|error| anyhow!("setting {}: {}", error.path(), error.inner()))?;
         settings.check()?;
         Ok(settings)
+    }
+
+    pub fn check_for_gateway(&self) -> Result<()> {
+        let Auth { jwt_secret, jwks_url, service_keys, .. } = &self.auth;
+        ensure!(
+            jwt_secret.is_some() || jwks_url.is_some() || !service_keys.is_empty(),
+            "the gateway needs the setting auth.jwt_secret, auth.jwks_url or auth.service_keys"
+        );
+        for origin in self.gateway.cors_origins.iter().filter(|origin| *origin != "*") {
+            let bare = |uri: Uri| {
+                uri.scheme().zip(uri.authority()).is_some_and(|(scheme, host)| format!("{scheme}://{host}") == *origin)
+            };
+            ensure!(
+                origin.parse().is_ok_and(bare),
+                "setting gateway.cors_origins: {origin:?} is not like https://shop.example.com"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn check_for_worker(&self) -> Result<()> {
+        ensure!(!self.auth.admin_keys.is_empty(), "the worker needs the setting auth.admin_keys");
+        Ok(())
     }
 
     fn check(&self) -> Result<()> {

@@ -99,6 +99,7 @@ sections! {
         retry_seconds: List<u32>,
         timeout_ms: NonZeroU32,
         concurrency: NonZeroU16,
+        max_per_second: NonZeroU32,
     }
     Webhook {
         url: Secret,

@@ -2,7 +2,7 @@
 
 use super::state::{stock_field, taken_field, terms_fields};
 use super::{KEY_NAMES, Key, Line, Marker, Shelf, Stock, StockResult, script};
-use crate::domain::{BuyerId, Order, Sale};
+use crate::domain::{BuyerId, Sale, StoredOrder};
 
 /// A load in progress. Nothing is on sale until [`Loader::open`].
 pub struct Loader<'a> {
@@ -42,11 +42,11 @@ impl Stock {
 
 impl Loader<'_> {
     /// Sets the markers of live orders, and keeps the idempotency keys of closed ones.
-    pub async fn add_orders<'o>(&mut self, orders: impl Iterator<Item = (&'o Order, bool)>) -> StockResult<()> {
+    pub async fn add_orders(&mut self, orders: &[StoredOrder]) -> StockResult<()> {
         let (mut live, mut closed) = (Vec::new(), Vec::new());
-        for (order, is_live) in orders {
+        for StoredOrder { order, life, .. } in orders {
             let (marker, buyer) = (Marker::of(order), order.wish.buyer_id.as_bytes());
-            if is_live {
+            if life.status.is_live() {
                 live.push((buyer, marker.encode()));
             } else if marker.fingerprint.key != 0 {
                 closed.push(([&marker.fingerprint.key.to_be_bytes(), buyer].concat(), marker.encode()));

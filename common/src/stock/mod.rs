@@ -103,6 +103,17 @@ impl Stock {
         })())
     }
 
+    /// Waits for Redis to answer, and fails if it is unfit for use.
+    pub async fn wait_until_fit(&self) -> anyhow::Result<()> {
+        loop {
+            match self.check().await {
+                Ok(verdict) => return verdict,
+                Err(outage) => outage.log(),
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(250)).await;
+        }
+    }
+
     fn key(&self, shelf: Shelf, key: Key) -> String {
         self.named_key(shelf, KEY_NAMES[key as usize])
     }

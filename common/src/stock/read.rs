@@ -31,13 +31,13 @@ impl Stock {
     }
 
     /// Those of these orders that were reserved in this epoch and still hold their buyer's marker.
-    pub async fn reserved_orders(&self, shelf: Shelf, ids: &[OrderId]) -> StockResult<Vec<Order>> {
+    pub async fn reserved_orders(&self, shelf: Shelf, ids: &[OrderId]) -> StockResult<HashMap<OrderId, Order>> {
         let serials: Vec<_> = ids.iter().map(|id| id.serial()).collect();
         type Bytes = Option<Vec<u8>>;
         let found: Vec<(Bytes, Bytes)> = self.run(&script::LOOKUP, shelf, |command| _ = command.arg(&serials)).await?;
         let orders = ids.iter().zip(found).filter_map(|(id, (logged, marker))| {
             let marker = Marker::decode(shelf.sale, &marker?).filter(|marker| marker.id == *id)?;
-            Some(marker.order(shelf.epoch, Logged::decode(&logged?)?.buyer_id))
+            Some((*id, marker.order(shelf.epoch, Logged::decode(&logged?)?.buyer_id)))
         });
         Ok(orders.collect())
     }

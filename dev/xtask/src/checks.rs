@@ -23,5 +23,5 @@ pub fn test(flavor: Flavor, filter: Option<String>) -> Result<()> {
     to_end(&mut cargo("build --locked --workspace --all-targets"))?;
     let scratch = Scratch::new()?;
     Stack::up(scratch.path(), Topology { flavor, ..Topology::default() })?;
-    scratch.run(cargo("test --locked --workspace --no-fail-fast").args(filter))
+    scratch.run(cargo("test --locked --workspace --no-fail-fast").args(filter).env("RUST_TEST_THREADS", "3"))
 }

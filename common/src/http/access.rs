@@ -1,0 +1,47 @@
+//! Request ids and the access log.
+
+use std::time::{Duration, Instant};
+
+use actix_web::dev::ServiceResponse;
+use actix_web::http::header::{HeaderName, HeaderValue};
+
+use crate::domain::name_of;
+use crate::error::{Code, Error};
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+pub struct Access {
+    pub code: Option<Code>,
+    pub duration: Duration,
+}
+
+impl Access {
+    /// Gives the response the caller's request id or a new one, and logs one request in `one_in`.
+    /// The log has neither the query nor any other header, so it can hold no credential.
+    pub fn finish<B>(response: &mut ServiceResponse<B>, started: Instant, one_in: u32) -> Self {
+        let random: u64 = rand::random();
+        let offered = response.request().headers().get(REQUEST_ID).filter(|id| id.len() <= 128 && id.to_str().is_ok());
+        let id = offered.cloned().unwrap_or_else(|| {
+            let mut digits = [0; 16];
+            hex::encode_to_slice(random.to_be_bytes(), &mut digits).expect("two digits for each byte");
+            HeaderValue::from_bytes(&digits).expect("hex digits are a valid header")
+        });
+        let code = response.response().error().and_then(|error| error.as_error::<Error>()).map(Error::code);
+        let duration = started.elapsed();
+        if one_in > 0 && random.is_multiple_of(one_in.into()) {
+            let request = response.request();
+            tracing::info!(
+                target: "access",
+                request_id = id.to_str().unwrap_or_default(),
+                method = request.method().as_str(),
+                path = &request.path()[..request.path().floor_char_boundary(256)],
+                status = response.status().as_u16(),
+                code = code.map(name_of),
+                duration_ms = duration.as_micros() as f64 / 1000.0,
+                "request"
+            );
+        }
+        response.headers_mut().insert(REQUEST_ID, id);
+        Self { code, duration }
+    }
+}

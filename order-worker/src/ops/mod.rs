@@ -1,0 +1,36 @@
+//! What operators do. Each action is written once, for commands, the admin API and the console.
+
+pub mod audit;
+pub mod buyers;
+pub mod dead_letters;
+pub mod doctor;
+pub mod export;
+pub mod import;
+pub mod notices;
+pub mod orders;
+pub mod overview;
+pub mod pause;
+pub mod replay;
+pub mod sales;
+
+use std::time::{Duration, Instant};
+
+use common::error::Result;
+
+use crate::stores::Stores;
+
+pub async fn sale_number(stores: &Stores, id: Option<&str>) -> Result<Option<u32>> {
+    match id {
+        Some(id) => Ok(Some(stores.ledger.sale(id).await?.head.number)),
+        None => Ok(None),
+    }
+}
+
+/// Gives the workers a moment to store what the partition holds now. Returns its end.
+async fn wait_for_backlog(stores: &Stores, partition: i32, patience: Duration) -> Result<i64> {
+    let (end, deadline) = (stores.journal.partition_end(partition).await?, Instant::now() + patience);
+    while stores.ledger.positions().await?.get(&partition).copied().unwrap_or(0) < end && Instant::now() < deadline {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    Ok(end)
+}
