@@ -1,7 +1,5 @@
 //! What happens around every request: the address limit, a request id, metrics and the access log.
 
-use std::time::Instant;
-
 use actix_web::body::BoxBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::header::{CACHE_CONTROL, HeaderValue};
@@ -12,8 +10,8 @@ use common::http::Access;
 use crate::app::App;
 use crate::metrics::Route;
 
-pub async fn around(request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, actix_web::Error> {
-    let (started, route) = (Instant::now(), Route::of(request.method(), request.path()));
+pub async fn around(mut request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, actix_web::Error> {
+    let (started, route) = (Access::start(&mut request), Route::of(request.method(), request.path()));
     let app = App::of(request.request()).clone();
     let admitted = match route {
         Route::Health => Ok(()),

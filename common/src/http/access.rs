@@ -1,9 +1,13 @@
-//! Request ids and the access log.
+//! What both listeners do around a request.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use actix_web::dev::ServiceResponse;
-use actix_web::http::header::{HeaderName, HeaderValue};
+use actix_web::HttpMessage;
+use actix_web::dev::{Payload, ServiceRequest, ServiceResponse};
+use actix_web::http::header::{HeaderName, HeaderValue, TRANSFER_ENCODING};
+use futures_util::{StreamExt, stream};
 
 use crate::domain::name_of;
 use crate::error::{Code, Error};
@@ -15,10 +19,28 @@ pub struct Access {
     pub duration: Duration,
 }
 
+pub struct Started {
+    at: Instant,
+    chunked_body: Option<Rc<RefCell<Payload>>>,
+}
+
 impl Access {
+    /// actix-web reads a chunked body that a handler has dropped to its end, which may never come.
+    /// Holding on to it until the response is out makes it close the connection instead.
+    pub fn start(request: &mut ServiceRequest) -> Started {
+        let chunked_body = request.headers().contains_key(TRANSFER_ENCODING).then(|| {
+            let body = Rc::new(RefCell::new(request.take_payload()));
+            let reader = body.clone();
+            let stream = stream::poll_fn(move |context| reader.borrow_mut().poll_next_unpin(context));
+            request.set_payload(Payload::Stream { payload: stream.boxed_local() });
+            body
+        });
+        Started { at: Instant::now(), chunked_body }
+    }
+
     /// Gives the response the caller's request id or a new one, and logs one request in `one_in`.
     /// The log has neither the query nor any other header, so it can hold no credential.
-    pub fn finish<B>(response: &mut ServiceResponse<B>, started: Instant, one_in: u32) -> Self {
+    pub fn finish<B>(response: &mut ServiceResponse<B>, started: Started, one_in: u32) -> Self {
         let random: u64 = rand::random();
         let offered = response.request().headers().get(REQUEST_ID).filter(|id| id.len() <= 128 && id.to_str().is_ok());
         let id = offered.cloned().unwrap_or_else(|| {
@@ -27,7 +49,10 @@ impl Access {
             HeaderValue::from_bytes(&digits).expect("hex digits are a valid header")
         });
         let code = response.response().error().and_then(|error| error.as_error::<Error>()).map(Error::code);
-        let duration = started.elapsed();
+        let duration = started.at.elapsed();
+        if let Some(body) = started.chunked_body {
+            response.response_mut().extensions_mut().insert(body);
+        }
         if one_in > 0 && random.is_multiple_of(one_in.into()) {
             let request = response.request();
             tracing::info!(

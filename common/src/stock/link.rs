@@ -192,5 +192,7 @@ fn outage(error: &RedisError) -> Outage {
 
 /// Whether the server itself turned the command down, for a reason that waiting does not cure.
 pub fn is_refusal(outage: &Outage) -> bool {
-    ["ERR", "NOPERM", "NOAUTH", "Password authentication failed"].iter().any(|start| outage.cause.starts_with(start))
+    ["ERR", "NOPERM", "NOAUTH", "WRONGPASS", "Password authentication failed"]
+        .iter()
+        .any(|start| outage.cause.starts_with(start))
 }

@@ -87,6 +87,7 @@ impl Stock {
         let (server, policy, _): (String, String, u64) = match answer {
             Ok(answer) => answer,
             Err(StockError::Outage(outage)) if !link::is_refusal(&outage) => return Err(outage),
+            Err(error) if error.to_string().contains("assword") => return Ok(Err(error.into())),
             Err(error) => {
                 let needs =
                     "Doorbuster needs Redis 7 or later, and INFO and TIME in scripts (an ACL needs +info +time)";

@@ -1,6 +1,10 @@
 //! Runs the real binaries against real servers: for the system tests, the demo, the benchmark and the fault test.
 
 pub mod api;
+pub mod bench;
+pub mod chaos;
+pub mod demo;
+pub mod load;
 pub mod proxy;
 pub mod receiver;
 pub mod site;

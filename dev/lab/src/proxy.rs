@@ -21,32 +21,69 @@ pub enum Flow {
     Deaf,
 }
 
+/// Servers tell clients each other's addresses, and clients would go there next. So a proxy puts
+/// proxies' ports in their place. Both have five digits, which keeps every length as it was.
+#[derive(Clone, Default)]
+pub struct Rewrite {
+    replacements: Arc<[(Vec<u8>, Vec<u8>)]>,
+    /// Answers start with their length, so each can be rewritten whole.
+    framed: bool,
+}
+
 /// Stands in front of all the ports of one store.
 pub struct Proxy {
     flow: watch::Sender<Flow>,
+    /// Each server's port, and the proxy's own for it.
+    ports: Vec<(u16, u16)>,
     _listeners: Vec<AbortOnDropHandle<()>>,
 }
 
 impl Proxy {
     /// Points a setting of the site, for the processes started from now on, at a new proxy.
     pub async fn before(site: &mut Site, key: &str) -> Self {
-        let mut setting = site.direct[&format!("DOORBUSTER_{key}")].clone();
+        let broker = |port: u16| [&b"127.0.0.1\0\0"[..], &port.to_be_bytes()].concat();
+        Self::for_setting(site, key, |ports| match key {
+            "KAFKA__BROKERS" => Rewrite {
+                replacements: ports.iter().map(|(real, own)| (broker(*real), broker(*own))).collect(),
+                framed: true,
+            },
+            _ => Rewrite::default(),
+        })
+        .await
+    }
+
+    /// Sentinels that send their clients to another proxy's servers.
+    pub async fn before_sentinels(site: &mut Site, servers: &Self) -> Self {
+        let text = |port: &u16| format!("\r\n{port}\r\n").into_bytes();
+        let replacements = servers.ports.iter().map(|(real, own)| (text(real), text(own))).collect();
+        Self::for_setting(site, "REDIS__SENTINELS", |_| Rewrite { replacements, framed: false }).await
+    }
+
+    async fn for_setting(site: &mut Site, key: &str, rewrite: impl FnOnce(&[(u16, u16)]) -> Rewrite) -> Self {
+        let setting = site.direct[&format!("DOORBUSTER_{key}")].clone();
         let port_of = |rest: &str| rest.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap();
-        let ports: Arc<[(u16, u16)]> =
-            setting.split("127.0.0.1:").skip(1).map(|rest| (port_of(rest), servers::free_port())).collect();
-        let (flow, mut listeners) = (watch::Sender::new(Flow::Open), Vec::new());
+        let proxy =
+            Self::in_front_of(&setting.split("127.0.0.1:").skip(1).map(port_of).collect::<Vec<_>>(), rewrite).await;
+        let replace = |setting: String, (real, own): &(u16, u16)| {
+            setting.replace(&format!("127.0.0.1:{real}"), &format!("127.0.0.1:{own}"))
+        };
+        site.set(key, proxy.ports.iter().fold(setting, replace));
+        proxy
+    }
+
+    pub async fn in_front_of(ports: &[u16], rewrite: impl FnOnce(&[(u16, u16)]) -> Rewrite) -> Self {
+        let ports: Vec<_> = ports.iter().map(|port| (*port, servers::free_port())).collect();
+        let (flow, rewrite, mut listeners) = (watch::Sender::new(Flow::Open), rewrite(&ports), Vec::new());
         for (target, own) in ports.iter().copied() {
-            setting = setting.replace(&format!("127.0.0.1:{target}"), &format!("127.0.0.1:{own}"));
-            let (listener, flow) = (TcpListener::bind(("127.0.0.1", own)).await.unwrap(), flow.subscribe());
-            let brokers = key.starts_with("KAFKA").then(|| ports.clone());
+            let (listener, flow, rewrite) =
+                (TcpListener::bind(("127.0.0.1", own)).await.unwrap(), flow.subscribe(), rewrite.clone());
             listeners.push(AbortOnDropHandle::new(tokio::spawn(async move {
                 while let Ok((client, _)) = listener.accept().await {
-                    tokio::spawn(relay(client, target, flow.clone(), brokers.clone()));
+                    tokio::spawn(relay(client, target, flow.clone(), rewrite.clone()));
                 }
             })));
         }
-        site.set(key, setting);
-        Self { flow, _listeners: listeners }
+        Self { flow, ports, _listeners: listeners }
     }
 
     pub fn set(&self, flow: Flow) {
@@ -54,12 +91,7 @@ impl Proxy {
     }
 }
 
-async fn relay(
-    client: TcpStream,
-    target: u16,
-    flow: watch::Receiver<Flow>,
-    brokers: Option<Arc<[(u16, u16)]>>,
-) -> std::io::Result<()> {
+async fn relay(client: TcpStream, target: u16, flow: watch::Receiver<Flow>, rewrite: Rewrite) -> std::io::Result<()> {
     let server = TcpStream::connect(("127.0.0.1", target)).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), server.into_split());
@@ -67,8 +99,8 @@ async fn relay(
     tokio::select! {
         biased;
         _ = async { drop(cut.wait_for(|flow| *flow == Flow::Cut).await) } => Ok(()),
-        ended = pump(from_client, to_server, flow.clone(), &[Flow::Open, Flow::Deaf], None) => ended,
-        ended = pump(from_server, to_client, flow, &[Flow::Open], brokers) => ended,
+        ended = pump(from_client, to_server, flow.clone(), &[Flow::Open, Flow::Deaf], Rewrite::default()) => ended,
+        ended = pump(from_server, to_client, flow, &[Flow::Open], rewrite) => ended,
     }
 }
 
@@ -77,33 +109,24 @@ async fn pump(
     mut to: OwnedWriteHalf,
     mut flow: watch::Receiver<Flow>,
     passing: &[Flow],
-    brokers: Option<Arc<[(u16, u16)]>>,
+    rewrite: Rewrite,
 ) -> std::io::Result<()> {
     let mut bytes = Vec::with_capacity(65_536);
     loop {
         bytes.clear();
-        if let Some(brokers) = &brokers {
+        if rewrite.framed {
             let length = from.read_u32().await?;
             bytes.extend(length.to_be_bytes());
             (&mut from).take(length.into()).read_to_end(&mut bytes).await?;
-            advertise_proxies(&mut bytes, brokers);
         } else if from.read_buf(&mut bytes).await? == 0 {
             return Ok(());
         }
-        drop(flow.wait_for(|flow| passing.contains(flow)).await);
-        to.write_all(&bytes).await?;
-    }
-}
-
-/// A broker tells clients its own address, a host followed by a port, and they would go there next.
-fn advertise_proxies(response: &mut [u8], brokers: &[(u16, u16)]) {
-    const HOST: &[u8] = b"127.0.0.1\0\0";
-    for at in 0..response.len().saturating_sub(HOST.len() + 1) {
-        if response[at] == HOST[0] && response[at..].starts_with(HOST) {
-            let port = &mut response[at + HOST.len()..][..2];
-            if let Some((_, own)) = brokers.iter().find(|(target, _)| *port == target.to_be_bytes()) {
-                port.copy_from_slice(&own.to_be_bytes());
+        for (real, own) in rewrite.replacements.iter() {
+            for at in memchr::memmem::find_iter(&bytes, real).collect::<Vec<_>>() {
+                bytes[at..at + own.len()].copy_from_slice(own);
             }
         }
+        drop(flow.wait_for(|flow| passing.contains(flow)).await);
+        to.write_all(&bytes).await?;
     }
 }

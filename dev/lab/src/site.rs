@@ -40,6 +40,7 @@ impl Site {
     /// On the servers that the whole run shares.
     pub async fn new() -> Self {
         let mut site = Self::on(&Stack::open(&run_dir()).unwrap()).await;
+        println!("logs are in {}", site.dir.display());
         site.set("KAFKA__PARTITIONS", 2).set("GATEWAY__THREADS", 2);
         site
     }
@@ -48,7 +49,6 @@ impl Site {
         let namespace = format!("t{:012x}", rand::random::<u64>() >> 16);
         let dir = run_dir().join(&namespace);
         std::fs::create_dir_all(&dir).unwrap();
-        println!("site {}", dir.display());
         let mut settings = stack.settings.clone();
         let url = settings.get_mut("DOORBUSTER_MYSQL__URL").unwrap();
         let server = Database::connect(url.as_str()).await.unwrap();
@@ -115,6 +115,11 @@ impl Site {
         let mut command = tokio::process::Command::new(program.as_ref());
         command.envs(&self.settings).current_dir(&self.dir).stdin(Stdio::null()).kill_on_drop(true);
         command
+    }
+
+    /// The processes started from now on reach this server directly again.
+    pub fn bypass_proxy(&mut self, key: &str) {
+        self.set(key, self.direct[&format!("DOORBUSTER_{key}")].clone());
     }
 
     /// Runs `order-worker` with these words.

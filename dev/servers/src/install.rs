@@ -27,6 +27,7 @@ pub const MARIADB: Tool = tool("mariadbd", None, Some("mariadb-server"));
 pub const JAVA: Tool = tool("java", Some("openjdk=21"), Some("default-jre-headless"));
 pub const MAVEN: Tool = tool("mvn", Some("maven"), Some("maven"));
 pub const OPENSSL: Tool = tool("openssl", Some("openssl"), Some("openssl"));
+pub const WRK: Tool = tool("wrk", None, Some("wrk"));
 pub const SELENE: Tool = tool("selene", Some("selene"), None);
 pub const LUA_LANGUAGE_SERVER: Tool = tool("lua-language-server", Some("lua-language-server"), None);
 

@@ -1,22 +1,18 @@
 //! Apache Kafka in KRaft mode, run from its Maven artifacts.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 
-use crate::install::{JAVA, MAVEN, cached};
 use crate::process::run;
 use crate::stack::Plan;
-use crate::{Server, free_port, secret};
+use crate::{Server, free_port, java, secret};
 
-const VERSION: &str = "4.1.2";
-const OLDEST_JAVA: u32 = 17;
+const ARTIFACTS: [&str; 2] = ["org.apache.kafka:kafka_2.13:4.1.2", "org.slf4j:slf4j-simple:1.7.36"];
 
 pub fn prepare(plan: &mut Plan) -> Result<()> {
-    let java = JAVA.find_where(|java| java_version(java).is_some_and(|version| version >= OLDEST_JAVA))?;
-    let class_path = format!("{}/*", libraries(&java)?.display());
+    let (java, class_path) = java::with_artifacts(&ARTIFACTS)?;
     let count = plan.topology.kafka_brokers;
     let ports: Vec<[u16; 3]> = (0..count).map(|_| [free_port(), free_port(), free_port()]).collect();
     let voters: Vec<_> =
@@ -67,24 +63,4 @@ pub fn prepare(plan: &mut Plan) -> Result<()> {
         plan.set("KAFKA__PASSWORD", password);
     }
     Ok(())
-}
-
-fn java_version(java: &Path) -> Option<u32> {
-    let printed = run(Command::new(java).arg("-version")).ok()?;
-    printed.split('"').nth(1)?.split('.').next()?.parse().ok()
-}
-
-fn libraries(java: &Path) -> Result<PathBuf> {
-    cached(&format!("kafka-{VERSION}"), |dir| {
-        let maven = MAVEN.find()?;
-        eprintln!("Fetching Apache Kafka {VERSION} with Maven into {}", dir.display());
-        fs::create_dir_all(dir)?;
-        fs::write(dir.join("pom.xml"), include_str!("kafka-pom.xml"))?;
-        let mut fetch = Command::new(maven);
-        fetch.args(["--batch-mode", "dependency:copy-dependencies", "-DoutputDirectory=."]).current_dir(dir);
-        if let Some(home) = java.canonicalize()?.ancestors().nth(2).filter(|home| home.join("release").exists()) {
-            fetch.env("JAVA_HOME", home);
-        }
-        run(fetch.arg(format!("-Dkafka.version={VERSION}"))).map(drop)
-    })
 }

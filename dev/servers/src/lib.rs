@@ -4,14 +4,17 @@
 
 mod certificates;
 pub mod install;
+mod java;
 mod kafka;
 mod mysql;
 mod process;
 mod redis;
 mod stack;
+mod zookeeper;
 
 pub use process::{Process, Server, free_port, stop_all};
 pub use stack::{Flavor, RedisLayout, Stack, Topology};
+pub use zookeeper::zookeeper;
 
 /// A random secret that needs no quoting in a URL, a shell or a configuration file.
 pub fn secret() -> String {

@@ -8,7 +8,6 @@ mod pipeline;
 mod sales;
 
 use std::sync::LazyLock;
-use std::time::Instant;
 
 use actix_web::dev::{Server, Service};
 use actix_web::http::Method;
@@ -35,8 +34,8 @@ pub fn listen(stores: &Stores, loops: &Loops) -> anyhow::Result<Server> {
                 "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
             ));
         App::new().app_data(stores.clone()).app_data(loops.clone()).configure(routes).wrap(headers).wrap_fn(
-            move |request, next| {
-                let (started, response) = (Instant::now(), next.call(request));
+            move |mut request, next| {
+                let (started, response) = (Access::start(&mut request), next.call(request));
                 async move {
                     response
                         .await

@@ -134,9 +134,7 @@ async fn a_bad_setting_stops_the_start_by_name_and_shows_no_secret() {
     start("gateway", "[auth]\njwt_secret = \"hunter2", &[]).await.fails_with(&["line 2"]);
     start("gateway", "", &[("REDIS__ULR", "hunter2")]).await.fails_with(&["redis", "ulr"]);
     start("gateway", "", &[("REDIS__URL", "http://:hunter2@localhost")]).await.fails_with(&["redis.url"]);
-    start("gateway", "", &[("REDIS__URL", &with_password("REDIS__URL"))])
-        .await
-        .fails_with(&["Redis", "authentication"]);
+    start("gateway", "", &[("REDIS__URL", &with_password("REDIS__URL"))]).await.fails_with(&["Redis", "password"]);
     start("gateway", "", &[("MYSQL__URL", "")]).await.fails_with(&["mysql.url", "DOORBUSTER_MYSQL__URL"]);
     start("gateway", "", &[("GATEWAY__LISTEN", "8080")]).await.fails_with(&["gateway.listen"]);
     start("gateway", "", &[("GATEWAY__CORS_ORIGINS", "shop.example.com")]).await.fails_with(&["gateway.cors_origins"]);

@@ -34,6 +34,7 @@ async fn an_order_whose_gateway_dies_before_publishing_still_appears() {
         }
     }
 
+    site.bypass_proxy("REDIS__URL");
     has(&site.check_books().await["phone"], json!({"orders": 2, "available": 3}));
     assert!(site.sql().await.live_orders("phone").await.contains(&healthy.buy("phone", "vanishes").await.accepted()));
 }
@@ -99,6 +100,7 @@ async fn without_kafka_nothing_is_promised_and_nothing_is_stranded() {
     worker.sale("phone", 5).await;
     let kafka = Proxy::before(&mut site, "KAFKA__BROKERS").await;
     let gateway = site.set("KAFKA__TIMEOUT_MS", 1500).gateway().await;
+    site.bypass_proxy("KAFKA__BROKERS");
 
     kafka.set(Flow::Stalled);
     gateway.buy("phone", "u1").await.refused(503, "outcome_unknown");
