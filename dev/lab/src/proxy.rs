@@ -1,6 +1,7 @@
 //! A TCP proxy on loopback that can cut or stall what passes through it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
@@ -35,6 +36,7 @@ pub struct Proxy {
     flow: watch::Sender<Flow>,
     /// Each server's port, and the proxy's own for it.
     ports: Vec<(u16, u16)>,
+    writes: Arc<AtomicUsize>,
     _listeners: Vec<AbortOnDropHandle<()>>,
 }
 
@@ -74,16 +76,23 @@ impl Proxy {
     pub async fn in_front_of(ports: &[u16], rewrite: impl FnOnce(&[(u16, u16)]) -> Rewrite) -> Self {
         let ports: Vec<_> = ports.iter().map(|port| (*port, servers::free_port())).collect();
         let (flow, rewrite, mut listeners) = (watch::Sender::new(Flow::Open), rewrite(&ports), Vec::new());
+        let writes = Arc::<AtomicUsize>::default();
         for (target, own) in ports.iter().copied() {
             let (listener, flow, rewrite) =
                 (TcpListener::bind(("127.0.0.1", own)).await.unwrap(), flow.subscribe(), rewrite.clone());
+            let writes = writes.clone();
             listeners.push(AbortOnDropHandle::new(tokio::spawn(async move {
                 while let Ok((client, _)) = listener.accept().await {
-                    tokio::spawn(relay(client, target, flow.clone(), rewrite.clone()));
+                    tokio::spawn(relay(client, target, flow.clone(), rewrite.clone(), writes.clone()));
                 }
             })));
         }
-        Self { flow, ports, _listeners: listeners }
+        Self { flow, ports, writes, _listeners: listeners }
+    }
+
+    /// How often clients have sent something.
+    pub fn writes(&self) -> usize {
+        self.writes.load(Ordering::Relaxed)
     }
 
     pub fn set(&self, flow: Flow) {
@@ -91,16 +100,22 @@ impl Proxy {
     }
 }
 
-async fn relay(client: TcpStream, target: u16, flow: watch::Receiver<Flow>, rewrite: Rewrite) -> std::io::Result<()> {
+async fn relay(
+    client: TcpStream,
+    target: u16,
+    flow: watch::Receiver<Flow>,
+    rewrite: Rewrite,
+    writes: Arc<AtomicUsize>,
+) -> std::io::Result<()> {
     let server = TcpStream::connect(("127.0.0.1", target)).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), server.into_split());
-    let mut cut = flow.clone();
+    let (mut cut, uncounted) = (flow.clone(), AtomicUsize::new(0));
     tokio::select! {
         biased;
         _ = async { drop(cut.wait_for(|flow| *flow == Flow::Cut).await) } => Ok(()),
-        ended = pump(from_client, to_server, flow.clone(), &[Flow::Open, Flow::Deaf], Rewrite::default()) => ended,
-        ended = pump(from_server, to_client, flow, &[Flow::Open], rewrite) => ended,
+        ended = pump(from_client, to_server, flow.clone(), &[Flow::Open, Flow::Deaf], Rewrite::default(), &writes) => ended,
+        ended = pump(from_server, to_client, flow, &[Flow::Open], rewrite, &uncounted) => ended,
     }
 }
 
@@ -110,6 +125,7 @@ async fn pump(
     mut flow: watch::Receiver<Flow>,
     passing: &[Flow],
     rewrite: Rewrite,
+    count: &AtomicUsize,
 ) -> std::io::Result<()> {
     let mut bytes = Vec::with_capacity(65_536);
     loop {
@@ -126,6 +142,7 @@ async fn pump(
                 bytes[at..at + own.len()].copy_from_slice(own);
             }
         }
+        count.fetch_add(1, Ordering::Relaxed);
         drop(flow.wait_for(|flow| passing.contains(flow)).await);
         to.write_all(&bytes).await?;
     }

@@ -28,6 +28,16 @@ pub const JAVA: Tool = tool("java", Some("openjdk=21"), Some("default-jre-headle
 pub const MAVEN: Tool = tool("mvn", Some("maven"), Some("maven"));
 pub const OPENSSL: Tool = tool("openssl", Some("openssl"), Some("openssl"));
 pub const WRK: Tool = tool("wrk", None, Some("wrk"));
+pub const NODE: Tool = tool("node", Some("nodejs=22"), Some("npm"));
+pub const CHROMIUM: Tool = tool("chromium", None, Some("chromium"));
+pub const PYTHON: Tool = tool("python3", Some("python=3.12"), Some("python3-venv"));
+pub const JQ: Tool = tool("jq", Some("jq"), Some("jq"));
+pub const CURL: Tool = tool("curl", Some("curl"), Some("curl"));
+pub const PROMTOOL: Tool = tool("promtool", Some("prometheus"), Some("prometheus"));
+pub const KUBECTL: Tool = tool("kubectl", Some("kubernetes-client"), Some("kubernetes-client"));
+pub const COMPOSE: Tool = tool("docker-compose", Some("docker-compose"), None);
+pub const K6: Tool = tool("k6", Some("k6"), None);
+pub const SHELLCHECK: Tool = tool("shellcheck", Some("shellcheck"), Some("shellcheck"));
 pub const SELENE: Tool = tool("selene", Some("selene"), None);
 pub const LUA_LANGUAGE_SERVER: Tool = tool("lua-language-server", Some("lua-language-server"), None);
 
@@ -62,6 +72,17 @@ impl Tool {
             format!("{name} is missing: put it on PATH{}{}", debian.unwrap_or_default(), conda.unwrap_or_default())
         })
     }
+}
+
+/// A program of a Python package, like `schemathesis==4.32.5`, in an environment of its own.
+pub fn python_program(package: &str, program: &str) -> Result<PathBuf> {
+    let can_make_environments = |python: &Path| run(Command::new(python).args(["-c", "import ensurepip"])).is_ok();
+    let environment = cached(&package.replace("==", "-"), |dir| {
+        eprintln!("Installing {package} with pip into {}", dir.display());
+        run(Command::new(PYTHON.find_where(can_make_environments)?).args(["-m", "venv"]).arg(dir))?;
+        run(Command::new(dir.join("bin/pip")).args(["install", "--quiet", package])).map(drop)
+    })?;
+    Ok(environment.join("bin").join(program))
 }
 
 /// Installs a system package if that needs no password.

@@ -1,6 +1,7 @@
 //! Development commands: `cargo xtask --help`.
 
 mod checks;
+mod dist;
 mod run;
 
 use std::path::PathBuf;
@@ -27,6 +28,8 @@ enum Task {
     Bench(Forwarded),
     /// Run a seeded fault test
     Chaos(Forwarded),
+    /// Build the release archive
+    Dist,
     #[command(flatten)]
     Servers(ServersTask),
 }
@@ -92,6 +95,7 @@ fn main() -> Result<()> {
             }
             checks::test(flavor(valkey_mariadb), filter)
         }
+        Task::Dist => dist::archive(),
         Task::Servers(task) => manage(task),
     }
 }

@@ -6,15 +6,27 @@ use actix_web::web::{ServiceConfig, to};
 use common::http::resource;
 
 macro_rules! files {
-    ($($path:literal => $file:literal),* $(,)?) => { &[$(($path, $file, include_str!(concat!("../../console/", $file)))),*] };
+    ($($file:literal),* $(,)?) => { &[$(($file, include_str!(concat!("../../console/", $file)))),*] };
 }
 
-const FILES: &[(&str, &str, &str)] = files!(
-    "/" => "index.html",
-);
+const FILES: &[(&str, &str)] = files![
+    "api.js",
+    "app.js",
+    "chart.js",
+    "dead-letters.js",
+    "dom.js",
+    "icon.svg",
+    "index.html",
+    "orders.js",
+    "sale-forms.js",
+    "sale.js",
+    "sales.js",
+    "style.css"
+];
 
 pub fn routes(routes: &mut ServiceConfig) {
-    for (path, file, text) in FILES {
+    for (file, text) in FILES {
+        let path = &format!("/{}", file.trim_end_matches("index.html"));
         let kind = match file.rsplit('.').next() {
             Some("js") => "text/javascript; charset=utf-8",
             Some("css") => "text/css; charset=utf-8",

@@ -12,7 +12,7 @@ pub struct Arguments {
     /// [default: every sale that is not archived]
     #[arg(long, value_name = "ID")]
     sale: Option<String>,
-    /// Rebuild each sale that has a fault from MySQL's orders. It stops for a few seconds, and needs a running worker
+    /// Rebuild each sale that has a fault from MySQL's orders. It stops for a few seconds
     #[arg(long)]
     repair: bool,
     /// With --repair, only audit

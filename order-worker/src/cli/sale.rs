@@ -112,9 +112,6 @@ pub async fn run(command: Command, stores: &Stores, terminal: &Terminal) -> Resu
             sales::edit(stores, &id, &SalePatch(fields), operator).await?
         }
         Command::Restock { id, delta, variant } => {
-            if delta < 0 {
-                eprintln!("Stopping the sale until a worker has stored its queued orders");
-            }
             sales::restock(stores, &id, variant.as_deref(), delta, operator).await?
         }
     };

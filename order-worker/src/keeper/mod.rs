@@ -6,6 +6,7 @@ mod expiry;
 mod load;
 mod rebuild;
 mod restore;
+mod stand_in;
 
 use std::time::Duration;
 

@@ -17,6 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::check::examine;
 use super::load::load;
+use super::stand_in::StandIn;
 use crate::stores::Stores;
 use crate::{loops, metrics};
 
@@ -117,8 +118,10 @@ impl Rebuild {
 
     /// Waits, however long, until some of these have passed their barrier, and returns those: open ones first.
     async fn behind_barrier(&self, waiting: &mut Vec<StoredSale>) -> Result<Vec<StoredSale>> {
+        let mut stand_in = StandIn::new(&self.stores);
         while !waiting.is_empty() {
             tokio::time::sleep(BARRIER_POLL).await;
+            stand_in.help_if_stalled(waiting.iter().map(|sale| sale.head.partition).collect()).await?;
             let heads =
                 self.stores.ledger.heads(&waiting.iter().map(|sale| sale.head.number).collect::<Vec<_>>()).await?;
             let heads: HashMap<_, _> = heads.into_iter().map(|head| (head.shelf(), head)).collect();

@@ -49,7 +49,7 @@ async fn compare_sales(stores: &Stores, with_archived: bool) -> Result<()> {
 }
 
 /// Returns how many records MySQL does not have.
-async fn compare_offsets(stores: &Stores) -> Result<i64> {
+pub async fn compare_offsets(stores: &Stores) -> Result<i64> {
     let partitions = stores.journal.partitions().await?;
     let positions = stores.ledger.positions().await?;
     let mut lag = 0;

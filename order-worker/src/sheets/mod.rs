@@ -5,6 +5,8 @@ mod columns;
 mod grid;
 mod numbers;
 mod sales;
+#[cfg(test)]
+mod tests;
 mod times;
 
 use std::fmt::Display;

@@ -130,7 +130,9 @@ impl Fault {
             }
             Self::FlushAll => drop(on_master(&["FLUSHALL"]).await),
             Self::DeleteKey => {
-                let mut keys: Vec<String> = world.ask(master, &["KEYS", "*"]).await.unwrap();
+                // Mostly a key of the fourth sale, which is the one that is timed.
+                let pattern = if draw >> 16 & 3 == 0 { "*" } else { "*:4}:[1-9]*" };
+                let mut keys: Vec<String> = world.ask(master, &["KEYS", pattern]).await.unwrap();
                 keys.sort();
                 on_master(&["DEL", keys.get(draw as usize % keys.len().max(1)).map_or("none", |key| key)]).await;
             }

@@ -1,7 +1,7 @@
 use crate::prelude::*;
 
 /// Makes MySQL refuse the orders of buyers whose id ends in 7.
-const REFUSE_SOME: &str = "CREATE TRIGGER refuse BEFORE INSERT ON orders FOR EACH ROW \
+pub const REFUSE_SOME: &str = "CREATE TRIGGER refuse BEFORE INSERT ON orders FOR EACH ROW \
     IF NEW.buyer_id LIKE '%7' THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'on hold'; END IF";
 
 #[tokio::test(flavor = "multi_thread")]

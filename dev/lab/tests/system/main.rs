@@ -2,14 +2,24 @@
 
 mod auth;
 mod bad_input;
+mod browser;
+mod chaos;
 mod crashes;
+mod crowd;
 mod dead_letters;
+mod deployment;
+mod docs;
 mod lifecycle;
+mod notices;
+mod observability;
+mod openapi;
 mod operators;
 mod purchases;
 mod redis_loss;
 mod restore;
 mod sales;
+mod topologies;
+mod waiting_room;
 
 mod prelude {
     pub use std::time::{Duration, Instant};

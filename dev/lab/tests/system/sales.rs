@@ -76,6 +76,12 @@ async fn stock_is_raised_at_once_and_lowered_only_by_free_units() {
     has(&lowered, json!({"stock": 200, "epoch": 2}));
     assert_eq!((bought, sell_out(&gateway, "phone").await), (150, 49));
     has(&site.check_books().await["phone"], json!({"stock": 200, "orders": 200}));
+
+    // Queued orders count as taken even with no worker to store them.
+    site.cli("sale restock phone --delta 10").await;
+    worker.stop();
+    rush(&[&gateway], "phone", 200..204).await;
+    has(&site.cli("sale restock phone --delta -6").await, json!({"stock": 204, "available": 0, "unpaid": 204}));
 }
 
 #[tokio::test(flavor = "multi_thread")]
