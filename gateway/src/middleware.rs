@@ -24,7 +24,7 @@ pub async fn around(mut request: ServiceRequest, next: Next<BoxBody>) -> Result<
     if !response.headers().contains_key(CACHE_CONTROL) {
         response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
-    let access = Access::finish(&mut response, started, app.settings.log.access_one_in);
+    let (response, access) = Access::finish(response, started, app.settings.log.access_one_in);
     app.requests.count(route, response.status(), access);
     Ok(response)
 }

@@ -1,12 +1,16 @@
 //! What both listeners do around a request.
 
 use std::cell::RefCell;
+use std::pin::Pin;
 use std::rc::Rc;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use actix_web::HttpMessage;
+use actix_web::body::{BodySize, BoxBody, MessageBody};
 use actix_web::dev::{Payload, ServiceRequest, ServiceResponse};
 use actix_web::http::header::{HeaderName, HeaderValue, TRANSFER_ENCODING};
+use actix_web::web::Bytes;
 use futures_util::{StreamExt, stream};
 
 use crate::domain::name_of;
@@ -40,7 +44,7 @@ impl Access {
 
     /// Gives the response the caller's request id or a new one, and logs one request in `one_in`.
     /// The log has neither the query nor any other header, so it can hold no credential.
-    pub fn finish<B>(response: &mut ServiceResponse<B>, started: Started, one_in: u32) -> Self {
+    pub fn finish(mut response: ServiceResponse, started: Started, one_in: u32) -> (ServiceResponse, Self) {
         let random: u64 = rand::random();
         let offered = response.request().headers().get(REQUEST_ID).filter(|id| id.len() <= 128 && id.to_str().is_ok());
         let id = offered.cloned().unwrap_or_else(|| {
@@ -50,9 +54,6 @@ impl Access {
         });
         let code = response.response().error().and_then(|error| error.as_error::<Error>()).map(Error::code);
         let duration = started.at.elapsed();
-        if let Some(body) = started.chunked_body {
-            response.response_mut().extensions_mut().insert(body);
-        }
         if one_in > 0 && random.is_multiple_of(one_in.into()) {
             let request = response.request();
             tracing::info!(
@@ -67,6 +68,26 @@ impl Access {
             );
         }
         response.headers_mut().insert(REQUEST_ID, id);
-        Self { code, duration }
+        if let Some(request_body) = started.chunked_body {
+            response = response.map_body(|_, body| Holding { body, _request_body: request_body }.boxed());
+        }
+        (response, Self { code, duration })
+    }
+}
+
+struct Holding {
+    body: BoxBody,
+    _request_body: Rc<RefCell<Payload>>,
+}
+
+impl MessageBody for Holding {
+    type Error = <BoxBody as MessageBody>::Error;
+
+    fn size(&self) -> BodySize {
+        self.body.size()
+    }
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Bytes, Self::Error>>> {
+        Pin::new(&mut self.body).poll_next(context)
     }
 }

@@ -33,7 +33,7 @@ pub const CHROMIUM: Tool = tool("chromium", None, Some("chromium"));
 pub const PYTHON: Tool = tool("python3", Some("python=3.12"), Some("python3-venv"));
 pub const JQ: Tool = tool("jq", Some("jq"), Some("jq"));
 pub const CURL: Tool = tool("curl", Some("curl"), Some("curl"));
-pub const PROMTOOL: Tool = tool("promtool", Some("prometheus"), Some("prometheus"));
+pub const PROMETHEUS: Tool = tool("prometheus", Some("prometheus"), Some("prometheus"));
 pub const KUBECTL: Tool = tool("kubectl", Some("kubernetes-client"), Some("kubernetes-client"));
 pub const COMPOSE: Tool = tool("docker-compose", Some("docker-compose"), None);
 pub const K6: Tool = tool("k6", Some("k6"), None);

@@ -36,11 +36,7 @@ pub fn listen(stores: &Stores, loops: &Loops) -> anyhow::Result<Server> {
         App::new().app_data(stores.clone()).app_data(loops.clone()).configure(routes).wrap(headers).wrap_fn(
             move |mut request, next| {
                 let (started, response) = (Access::start(&mut request), next.call(request));
-                async move {
-                    response
-                        .await
-                        .map(|mut response| (Access::finish(&mut response, started, access_one_in), response).1)
-                }
+                async move { Ok(Access::finish(response.await?, started, access_one_in).0) }
             },
         )
     });

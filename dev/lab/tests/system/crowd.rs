@@ -107,14 +107,14 @@ async fn idle_and_slow_clients_long_polls_and_unknown_sales_starve_nobody_and_sp
     assert_eq!(mysql.writes(), 0, "neither a purchase nor an unknown sale reaches MySQL");
 
     let slow_body = format!(
-        "POST /v1/sales/phone/orders HTTP/1.1\r\nAuthorization: Bearer {}\r\nContent-Length: 9\r\n\r\n{{",
+        "POST /v1/sales/phone/orders HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {}\r\nContent-Length: 9\r\n\r\n{{",
         gateway.service_key
     );
     let mut idlers = Vec::new();
     for n in 0..10_000 {
         let mut socket = TcpStream::connect(("127.0.0.1", gateway.server.port)).await.unwrap();
         let sent = [
-            "GET /healthz HTTP/1.1\r\n\r\n",
+            "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n",
             "GET /v1/sa",
             &slow_body.replace("Content", "X-Buyer-Id: slow\r\nContent"),
         ];

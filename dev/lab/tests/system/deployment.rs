@@ -62,7 +62,7 @@ async fn the_kubernetes_manifests_build_and_fit_the_schemas() {
     site.write("built.yaml", &built);
     let validate = python_program("kubernetes-validate==1.37.0", "kubernetes-validate").unwrap();
     let verdicts = output(site.command(validate).args(["--strict", "built.yaml"])).await;
-    assert_eq!(verdicts.matches("Validated").count(), 8, "{verdicts}");
+    assert_eq!(verdicts.matches("passed for resource").count(), 8, "{verdicts}");
     let names = built.split_whitespace().filter(|word| word.starts_with("DOORBUSTER_GATEWAY"));
     assert_accepted(&site, names.map(|name| (name.into(), "2".into()))).await;
 }

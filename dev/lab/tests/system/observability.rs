@@ -1,10 +1,12 @@
+use lab::api::Client;
 use lab::receiver::Receiver;
-use servers::install::PROMTOOL;
+use servers::Server;
+use servers::install::PROMETHEUS;
 
 use crate::prelude::*;
 
 #[tokio::test(flavor = "multi_thread")]
-async fn metrics_count_what_happened_follow_the_conventions_and_have_what_the_dashboard_and_alerts_use() {
+async fn metrics_count_what_happened_and_a_real_prometheus_runs_the_alerts_and_the_dashboard() {
     let (mut site, receiver) = (Site::new().await, Receiver::start());
     site.set("WEBHOOKS__SHOP__URL", &receiver.url)
         .set("WEBHOOKS__SHOP__SECRETS", format!("whsec_{}", servers::secret()));
@@ -26,33 +28,38 @@ async fn metrics_count_what_happened_follow_the_conventions_and_have_what_the_da
     assert!(!of_gateway.contains("some-sale") && !of_worker.contains("phone"), "labels are bounded");
     gateway.get("/metrics").await.refused(404, "not_found");
 
-    let (promtool, monitoring) = (PROMTOOL.find().unwrap(), lab::workspace().join("deploy/monitoring"));
-    for text in [&of_gateway, &of_worker] {
-        // promtool reads the older text format, where a counter's declaration has the suffix too.
-        let counters = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
-        site.write(
-            "metrics.txt",
-            counters.fold(text.clone(), |text, name| text.replace(&format!(" {name} "), &format!(" {name}_total "))),
-        );
-        let mut lint = site.command(&promtool);
-        let linted = Ran::from(
-            lint.args(["check", "metrics"])
-                .stdin(std::fs::File::open(site.dir.join("metrics.txt")).unwrap())
-                .output()
-                .await
-                .unwrap(),
-        );
-        assert!(linted.ok, "{linted:?}");
-    }
-    let dashboard: Value = serde_json::from_slice(&std::fs::read(monitoring.join("dashboard.json")).unwrap()).unwrap();
-    let queries = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| column(&panel["targets"], "expr"));
-    let rules: Vec<_> = queries
-        .map(|query| json!({"record": "panel", "expr": query.as_str().unwrap().replace("$__rate_interval", "1m")}))
-        .collect();
-    site.write("panels.yml", json!({"groups": [{"name": "panels", "rules": rules}]}).to_string());
-    for check in [["rules", "panels.yml"], ["config", monitoring.join("prometheus.yml").to_str().unwrap()]] {
-        let checked = Ran::from(site.command(&promtool).arg("check").args(check).output().await.unwrap());
-        assert!(checked.ok, "{checked:?}");
+    let monitoring = lab::workspace().join("deploy/monitoring");
+    let read = |file: &str| std::fs::read_to_string(monitoring.join(file)).unwrap();
+    let targets =
+        read("prometheus.yml").replace("gateway:9080", &gateway.server.env["DOORBUSTER_GATEWAY__METRICS_LISTEN"]);
+    site.write(
+        "prometheus.yml",
+        targets.replace("order-worker:8081", &worker.url["http://".len()..]).replace("5s", "1s"),
+    );
+    site.write("alerts.yml", read("alerts.yml"));
+    let port = servers::free_port();
+    let listen = vec![
+        "--config.file=prometheus.yml".into(),
+        "--storage.tsdb.path=tsdb".into(),
+        format!("--web.listen-address=127.0.0.1:{port}"),
+    ];
+    let prometheus = Client::new(Server::new("prometheus", &site.dir, &PROMETHEUS.find().unwrap(), listen, port));
+    prometheus.server.start().unwrap();
+    let query = async |query: &str| {
+        prometheus
+            .get(&format!(
+                "/api/v1/query?query=%{}",
+                query.bytes().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join("%")
+            ))
+            .await
+    };
+    site.produce("phone", &[("", b"junk")]).await;
+    until("an alert", async || query("ALERTS").await.text.contains("DoorbusterDeadLetters")).await;
+    until("both scrapes", async || query("sum(up)").await.body["data"]["result"][0]["value"][1] == "2").await;
+    let dashboard: Value = serde_json::from_str(&read("dashboard.json")).unwrap();
+    for panel in dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| column(&panel["targets"], "expr")) {
+        let panel = panel.as_str().unwrap().replace("$__rate_interval", "1m");
+        until(&panel, async || query(&panel).await.is(200)["data"]["result"] != json!([])).await;
     }
 
     let exposed = of_gateway + &of_worker;
@@ -61,7 +68,7 @@ async fn metrics_count_what_happened_follow_the_conventions_and_have_what_the_da
         words.filter(|word| word.starts_with("doorbuster_")).map(String::from).collect()
     };
     let manual = std::fs::read_to_string(lab::workspace().join("docs/monitoring.md")).unwrap();
-    for name in names(&(dashboard.to_string() + &std::fs::read_to_string(monitoring.join("alerts.yml")).unwrap())) {
+    for name in names(&(dashboard.to_string() + &read("alerts.yml"))) {
         assert!(names(&exposed).contains(&name), "{name} is not a metric");
     }
     for name in exposed.lines().filter_map(|line| line.strip_prefix("# TYPE doorbuster_")?.split(' ').next()) {
