@@ -38,29 +38,38 @@ pub async fn run(stores: Stores, loops: Loops) {
 
 async fn consume(stores: &Stores, loops: &Loops, consumer: &mut Consumer) -> Result<(), Outage> {
     let max_records = stores.settings.worker.batch_records.get().into();
-    let (mut batch, mut last_start) = (Vec::new(), Instant::now());
+    let (mut next, mut last_start) = (Vec::new(), Instant::now());
     while !loops.stopping.is_cancelled() {
         loops.beat("consumer");
-        batch.clear();
-        consumer.fill(&mut batch, max_records, IDLE_PATIENCE).await?;
-        if (RUSH_RECORDS..max_records).contains(&batch.len()) {
+        let patience = if next.is_empty() { IDLE_PATIENCE } else { Duration::ZERO };
+        consumer.fill(&mut next, max_records, patience).await?;
+        if (RUSH_RECORDS..max_records).contains(&next.len()) {
             tokio::time::sleep_until((last_start + RUSH_INTERVAL).into()).await;
-            consumer.fill(&mut batch, max_records, Duration::ZERO).await?;
+            consumer.fill(&mut next, max_records, Duration::ZERO).await?;
         }
-        if batch.is_empty() {
+        if next.is_empty() {
             continue;
         }
         last_start = Instant::now();
-        match store(stores, &batch, Reading::Live).await {
-            Ok(stored) => {
-                stored.next_offsets.iter().for_each(|(partition, next)| consumer.stored(*partition, *next));
-                hold(stores, consumer, &stored.holds).await?;
+        let (batch, task_stores) = (std::mem::take(&mut next), stores.clone());
+        let mut firsts: BTreeMap<_, _> =
+            batch.iter().rev().map(|message| (message.partition, message.offset)).collect();
+        let storing = tokio::spawn(async move {
+            store(&task_stores, &batch, Reading::Live).await.map(|stored| (stored.next_offsets, stored.holds))
+        });
+        // The next batch is read and parsed while MySQL works on this one.
+        let (filled, stored) = tokio::join!(consumer.fill(&mut next, max_records, Duration::ZERO), storing);
+        filled?;
+        match stored.map_err(|stopped| Outage::new("MySQL", stopped))? {
+            Ok((next_offsets, holds)) => {
+                next_offsets.into_iter().for_each(|(partition, offset)| consumer.stored(partition, offset));
+                next.retain(|message| !holds.contains_key(&message.partition));
+                hold(stores, consumer, &holds).await?;
             }
             // It may pass, so it is retried for ever.
             Err(error) => {
                 loops::log(&error);
-                let firsts: BTreeMap<_, _> =
-                    batch.iter().rev().map(|message| (message.partition, message.offset)).collect();
+                next.drain(..).for_each(|message| _ = firsts.entry(message.partition).or_insert(message.offset));
                 consumer.hold(&Vec::from_iter(firsts), RETRY_PAUSE).await?;
             }
         }

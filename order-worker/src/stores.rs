@@ -21,6 +21,11 @@ impl Stores {
         Ok(Self { settings: Arc::new(settings), ledger, stock, journal, directory: Arc::default() })
     }
 
+    /// The highest one, or 0 for a sale that was never announced.
+    pub fn announced_epoch(&self, sale: u32) -> u32 {
+        self.directory().by_number(sale).map_or(0, |listing| listing.shelf().epoch)
+    }
+
     /// Read on first use, because most commands do not need it.
     pub fn directory(&self) -> &Directory {
         self.directory.get_or_init(|| self.journal.directory())

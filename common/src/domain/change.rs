@@ -7,6 +7,9 @@ use super::{BuyerId, OrderId, Switch, Terms};
 /// What one MySQL transaction did to one sale, for Redis to follow.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Change {
+    /// The number of the change before it. Numbers follow the clock, so a MySQL that was restored never
+    /// gives one out again, and a Redis that has seen a lost change never takes a later one.
+    pub follows: u64,
     pub terms: Option<Terms>,
     pub switch: Option<Switch>,
     /// Units added, by variant.

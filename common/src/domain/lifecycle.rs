@@ -93,7 +93,7 @@ impl Life {
             (Action::Confirm { payment_ref }, _) if self.payment_ref.as_ref() == Some(payment_ref) => {
                 Verdict::Unchanged
             }
-            (Action::Confirm { payment_ref }, PendingPayment | Confirmed) if self.payment_ref.is_none() => {
+            (Action::Confirm { payment_ref }, PendingPayment) => {
                 self.payment_ref = Some(payment_ref.clone());
                 self.turn(Confirmed, true, EventKind::Confirmed)
             }

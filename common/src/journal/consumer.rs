@@ -30,15 +30,15 @@ type Client = StreamConsumer<Quiet>;
 /// Adds what has arrived to the batch, after waiting until `deadline` for a first record.
 async fn fill(client: &Client, batch: &mut Vec<Message>, max_records: usize, deadline: Instant) -> KafkaResult<()> {
     let mut bytes: usize = batch.iter().map(|message| message.value.len()).sum();
-    let mut next = match batch.len() < max_records {
-        true => tokio::time::timeout_at(deadline, client.recv()).await.ok(),
-        false => None,
-    };
-    while let Some(message) = next {
-        let message = Message::from(message?);
+    let mut may_wait = deadline > Instant::now();
+    while batch.len() < max_records && bytes < MAX_BATCH_BYTES {
+        let next = match std::mem::take(&mut may_wait) {
+            true => tokio::time::timeout_at(deadline, client.recv()).await.ok(),
+            false => client.recv().now_or_never(),
+        };
+        let Some(message) = next.transpose()?.map(Message::from) else { break };
         bytes += message.value.len();
         batch.push(message);
-        next = if batch.len() < max_records && bytes < MAX_BATCH_BYTES { client.recv().now_or_never() } else { None };
     }
     Ok(())
 }

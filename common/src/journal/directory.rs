@@ -188,6 +188,8 @@ impl Directory {
     }
 
     async fn find_with(&self, look: impl Fn() -> Option<Arc<Listing>>) -> Result<Option<Arc<Listing>>, Outage> {
+        // A sale may be known before the bans behind it in the topic are.
+        self.require_first_read().await?;
         if let found @ Some(_) = look() {
             return Ok(found);
         }

@@ -12,16 +12,29 @@ use tokio::sync::oneshot;
 use super::{Quiet, outage};
 use crate::error::Outage;
 
+/// A batch that is larger, or that finds another in flight, is gathered.
+const MAX_PROMPT_RECORDS: usize = 4;
+
+/// Two clients, because no one linger suits both cases. With none, librdkafka sends a rush in fragments
+/// and spins while five are in flight. With one, a lone purchase takes twice as long.
 pub struct Producer {
-    config: ClientConfig,
-    client: ArcSwap<ThreadedProducer<Quiet>>,
+    prompt: Client,
+    gathering: Client,
     timeout: Duration,
+}
+
+struct Client {
+    config: ClientConfig,
+    current: ArcSwap<ThreadedProducer<Quiet>>,
+    /// Each batch in flight holds a clone.
+    in_flight: Arc<()>,
 }
 
 /// Shared by a batch's records. The last one to be delivered drops it, which answers the sender.
 pub struct Receipt {
     failure: Mutex<Option<KafkaError>>,
     sender: Option<oneshot::Sender<Option<KafkaError>>>,
+    _in_flight: Arc<()>,
 }
 
 impl Receipt {
@@ -53,10 +66,9 @@ impl Producer {
         config
             .set("acks", "all")
             .set("enable.idempotence", "true")
-            .set("linger.ms", "0")
             .set("message.timeout.ms", timeout.as_millis().to_string())
             .set("queue.buffering.max.kbytes", "65536");
-        Ok(Self { client: ArcSwap::from_pointee(config.create_with_context(Quiet)?), config, timeout })
+        Ok(Self { prompt: Client::new(&config, "0")?, gathering: Client::new(&config, "1")?, timeout })
     }
 
     pub fn send<T, E: Fn(&T, &mut Vec<u8>, &mut Vec<u8>)>(
@@ -67,8 +79,12 @@ impl Producer {
         encode: E,
     ) -> impl Future<Output = Result<(), Outage>> + use<T, E> {
         let (sender, delivered) = oneshot::channel();
-        let receipt = Arc::new(Receipt { failure: Mutex::new(None), sender: Some(sender) });
-        let client = self.client.load();
+        let is_lone =
+            items.len() <= MAX_PROMPT_RECORDS && [&self.prompt, &self.gathering].iter().all(|client| client.is_idle());
+        let chosen = if is_lone { &self.prompt } else { &self.gathering };
+        let receipt =
+            Arc::new(Receipt { failure: Mutex::new(None), sender: Some(sender), _in_flight: chosen.in_flight.clone() });
+        let client = chosen.current.load();
         let (mut key, mut value) = (Vec::new(), Vec::new());
         for item in items {
             key.clear();
@@ -78,7 +94,7 @@ impl Producer {
                 BaseRecord::with_opaque_to(topic, receipt.clone()).partition(partition).key(&key).payload(&value);
             if let Err((error, _)) = client.send(record) {
                 receipt.fail(error);
-                self.replace_if_broken(&client);
+                chosen.replace_if_broken(&client);
                 break;
             }
         }
@@ -92,13 +108,28 @@ impl Producer {
             }
         }
     }
+}
+
+impl Client {
+    fn new(config: &ClientConfig, linger_ms: &str) -> KafkaResult<Self> {
+        let config = config.clone().set("linger.ms", linger_ms).clone();
+        Ok(Self {
+            current: ArcSwap::from_pointee(config.create_with_context(Quiet)?),
+            config,
+            in_flight: Arc::default(),
+        })
+    }
+
+    fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.in_flight) == 1
+    }
 
     /// After a fatal error a producer refuses everything for good.
     fn replace_if_broken(&self, client: &Arc<ThreadedProducer<Quiet>>) {
         let Some((_, reason)) = client.client().fatal_error() else { return };
         Quiet.error(KafkaError::Canceled, &reason);
         if let Ok(fresh) = self.config.create_with_context(Quiet) {
-            let broken = arc_swap::Guard::into_inner(self.client.compare_and_swap(client, Arc::new(fresh)));
+            let broken = arc_swap::Guard::into_inner(self.current.compare_and_swap(client, Arc::new(fresh)));
             std::thread::spawn(move || broken.flush(Duration::from_secs(1)));
         }
     }

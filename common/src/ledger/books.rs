@@ -114,11 +114,11 @@ pub struct Book {
 impl Book {
     /// This transaction's entry in the sale's change log.
     pub fn change(&mut self) -> &mut Change {
-        self.change.get_or_insert_default()
+        self.change.get_or_insert_with(|| Change { follows: self.head.change_no, ..Change::default() })
     }
 
     pub fn change_number(&self) -> u64 {
-        self.head.change_no + 1
+        (self.head.change_no + 1).max(self.head.read_at.millis() * 1000)
     }
 }
 

@@ -39,6 +39,7 @@ pub use self::letter_work::Replayed;
 pub use self::notices::Retry;
 pub use self::orders::OrderFilter;
 pub use self::restore::Ahead;
+pub use self::sale_edits::Known;
 pub use self::sales::{SaleFilter, StoredSale};
 pub use self::snapshot::{Scan, Snapshot};
 pub use self::store::{Hold, Reading, Stored};

@@ -13,17 +13,22 @@ use crate::error::Result;
 pub enum Ahead {
     Change(u64),
     Epoch(u32),
+    /// Redis has, in this epoch, a change that lies between two neighbours of MySQL's log.
+    LostChange {
+        epoch: u32,
+    },
 }
 
 impl Ledger {
     /// Freezes the sale if MySQL does not have that. Returns whether it did so now.
     pub async fn freeze_if_behind(&self, sale: u32, evidence: Ahead) -> Result<bool> {
-        let (column, seen) = match evidence {
-            Ahead::Change(number) => ("change_no", number),
-            Ahead::Epoch(epoch) => ("epoch", epoch.into()),
+        let (behind, seen) = match evidence {
+            Ahead::Change(number) => ("change_no < ?", number),
+            Ahead::Epoch(epoch) => ("epoch < ?", epoch.into()),
+            Ahead::LostChange { epoch } => ("epoch = ?", epoch.into()),
         };
         let frozen =
-            self.db().execute(&freeze(&format!("number = ? AND {column} < ?")), [sale.into(), seen.into()]).await? > 0;
+            self.db().execute(&freeze(&format!("number = ? AND {behind}")), [sale.into(), seen.into()]).await? > 0;
         if frozen {
             tracing::error!(sale, ?evidence, "MySQL is behind; the sale is frozen until `replay` and `sale resume`");
         }

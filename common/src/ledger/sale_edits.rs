@@ -10,6 +10,13 @@ use super::sql::{Rows, id_value, json_value, time_value};
 use crate::domain::{MAX_STOCK, OrderId, Product, SalePatch, Shelf, Switch, Terms, Time};
 use crate::error::{Code, Result, invalid, sale_not_found};
 
+/// What the other stores know of a sale, which a decision about it must come after.
+pub struct Known {
+    pub sale: u32,
+    pub switched_at: Time,
+    pub epoch: u32,
+}
+
 impl Ledger {
     /// Creates and edits sales, all or none. The new ones get numbers above `last_number`, and the
     /// caller holds the claim on their first epoch.
@@ -65,11 +72,11 @@ impl Ledger {
         .await
     }
 
-    /// Pauses or resumes. Each sale comes with the time of the last decision that Redis knows of.
-    pub async fn switch_sales(&self, sales: &[(u32, Time)], paused: bool, operator: &str) -> Result<()> {
+    /// Pauses, or resumes and thaws.
+    pub async fn switch_sales(&self, sales: &[Known], paused: bool, operator: &str) -> Result<()> {
         retrying(|| async {
-            let mut books = self.open_books(sales.iter().map(|(number, _)| *number)).await?;
-            for (number, known) in sales {
+            let mut books = self.open_books(sales.iter().map(|known| known.sale)).await?;
+            for Known { sale: number, switched_at, epoch } in sales {
                 let (now, head) = (books.now, books.current(*number)?.head.clone());
                 let after = |time: Time| Time::from_millis(time.millis() + 1);
                 match head.frozen {
@@ -79,12 +86,14 @@ impl Ledger {
                             .into());
                     }
                     Frozen::UntilResume if !paused => {
-                        let thaw = format!("UPDATE sales SET frozen = 0, claim_until = {LAPSED} WHERE number = ?");
-                        books.db.execute(&thaw, [(*number).into()]).await?;
+                        // An epoch above all others leaves behind whatever showed MySQL to be behind.
+                        let thaw =
+                            format!("UPDATE sales SET frozen = 0, epoch = ?, claim_until = {LAPSED} WHERE number = ?");
+                        books.db.execute(&thaw, [(head.epoch.max(*epoch) + 1).into(), (*number).into()]).await?;
                     }
                     _ => {}
                 }
-                let at = now.max(after(*known)).max(after(head.switched_at));
+                let at = now.max(after(*switched_at)).max(after(head.switched_at));
                 books.switch(*number, Switch { paused, at }, operator).await?;
             }
             books.commit().await

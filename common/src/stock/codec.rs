@@ -7,26 +7,26 @@ use crate::domain::{BuyerId, Extras, Fingerprint, Order, OrderId, PayWith, Time,
 
 pub const MARKER_SIZE: usize = 46;
 
-/// Request: flags 1, expected price 8, challenge 8, fingerprint 22, buyer's length 1, buyer, length of
+/// Request: fingerprint 22, buyer's length 1, buyer, flags 1, expected price 8, challenge 8, length of
 /// the extras 4, the extras in JSON.
 pub fn put_request(out: &mut Vec<u8>, purchase: &Purchase) {
     let Purchase { wish, expected_amount, banned, has_pass, proof, fingerprint } = purchase;
+    put_fingerprint(out, fingerprint);
+    out.put_u8(wish.buyer_id.as_bytes().len() as u8);
+    out.put_slice(wish.buyer_id.as_bytes());
     let flags = [*banned, *has_pass, proof.is_some(), expected_amount.is_some()];
     out.put_u8(flags.iter().enumerate().map(|(bit, set)| u8::from(*set) << bit).sum());
     out.put_u64(expected_amount.unwrap_or(0));
     out.put_u64(proof.unwrap_or(0));
-    put_fingerprint(out, fingerprint);
-    out.put_u8(wish.buyer_id.as_bytes().len() as u8);
-    out.put_slice(wish.buyer_id.as_bytes());
     let extras = if wish.extras.is_empty() { Vec::new() } else { serde_json::to_vec(&wish.extras).expect("JSON") };
     out.put_u32(extras.len() as u32);
     out.put_slice(&extras);
 }
 
 fn take_request(bytes: &mut &[u8]) -> Option<Wish> {
-    bytes.split_off(..17)?;
     let Fingerprint { pay_with, variant, quantity, .. } = take_fingerprint(bytes)?;
     let buyer_id = take_buyer(bytes)?;
+    bytes.split_off(..17)?;
     let length = bytes.try_get_u32().ok()? as usize;
     let extras =
         if length == 0 { Extras::default() } else { serde_json::from_slice(bytes.split_off(..length)?).ok()? };

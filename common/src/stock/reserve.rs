@@ -20,7 +20,8 @@ pub struct Purchase {
 }
 
 pub enum Verdict {
-    Won(Marker),
+    /// Its order is the next one of the new outbox entry.
+    Won,
     /// The buyer already has this order, or had it under the same idempotency key.
     Repeat(Marker),
     Refused(Refusal),
@@ -43,6 +44,7 @@ fn refusal(letter: u8) -> Option<Refusal> {
         b'p' => Code::Paused.because("the sale is paused"),
         b'n' => Code::NotStarted.because("the sale has not started"),
         b'f' => Code::Unavailable.because("too many orders are on their way to Kafka; nothing was done"),
+        b'u' => Code::OutcomeUnknown.because("the order is still on its way to Kafka; send the same request again"),
         b'w' => Code::PassRequired.because("X-Sale-Pass: needs an unexpired pass from this sale's queue"),
         b'c' => Code::ChallengeRequired.because("X-Sale-Proof: needs the solution of a new challenge"),
         b's' => Code::SoldOut.because("nothing is left"),
@@ -57,9 +59,18 @@ pub(super) fn unreadable() -> StockError {
 }
 
 impl Stock {
-    pub async fn reserve(&self, shelf: Shelf, purchases: &[Purchase]) -> StockResult<Reservations> {
+    /// Also settles these entries, which spares a call of its own.
+    pub async fn reserve(
+        &self,
+        shelf: Shelf,
+        purchases: &[Purchase],
+        settled: &[OutboxKey],
+    ) -> StockResult<Reservations> {
         let arguments = |command: &mut redis::Cmd| {
-            command.arg(shelf.epoch & 0xffff).arg(MAX_OUTBOX_ENTRIES);
+            command
+                .arg(shelf.epoch & 0xffff)
+                .arg(MAX_OUTBOX_ENTRIES)
+                .arg(settled.iter().flat_map(|key| key.0).collect::<Vec<_>>());
             let mut request = Vec::new();
             for purchase in purchases {
                 request.clear();
@@ -72,7 +83,7 @@ impl Stock {
 
         let mut markers = markers.chunks(MARKER_SIZE).map(|bytes| Marker::decode(shelf.sale, bytes));
         let verdicts = letters.into_iter().map(|letter| match letter {
-            b'W' => markers.next()?.map(Verdict::Won),
+            b'W' => Some(Verdict::Won),
             b'R' => markers.next()?.map(Verdict::Repeat),
             _ => refusal(letter).map(Verdict::Refused),
         });

@@ -14,7 +14,7 @@ impl Stock {
         let switch = change.switch.unwrap_or_default();
         let switched_at = change.switch.map_or(-1, |switch| switch.at.millis() as i64);
         let arguments = |command: &mut redis::Cmd| {
-            command.arg(number).arg(u8::from(switch.paused)).arg(switched_at);
+            command.arg(number).arg(change.follows).arg(u8::from(switch.paused)).arg(switched_at);
             command.arg(set.len()).arg(&set).arg(added.len()).arg(&added);
             for (buyer, id) in &change.closed {
                 command.arg(buyer.as_bytes()).arg(&id.to_bytes()[4..]);

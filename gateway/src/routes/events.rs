@@ -1,6 +1,6 @@
 use actix_web::HttpResponse;
 use common::domain::{Event, EventView, Page, page_size};
-use common::error::Result;
+use common::error::{Code, Result};
 use common::http::{Query, parse_field};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -24,7 +24,10 @@ pub struct EventsQuery {
     get, path = "/v1/events", operation_id = "list_events", security(("shop" = [])), params(EventsQuery),
     responses((status = 200, description = "A page of events", body = Page<EventView>)),
 )]
-pub async fn list(app: App, _: Shop, Query(query): Query<EventsQuery>) -> Result<HttpResponse> {
+pub async fn list(app: App, Shop(shop): Shop, Query(query): Query<EventsQuery>) -> Result<HttpResponse> {
+    if shop.buyer.is_some() {
+        return Err(Code::Forbidden.because("X-Buyer-Id: the feed has every buyer's orders").into());
+    }
     let (size, after) = (page_size(query.limit)?, parse_field("after", query.after.as_deref())?);
     let (ledger, _turn) = app.orders.list_reader().await?;
     let (data, next) = ledger.events(after.unwrap_or_default(), size, &[]).await?;

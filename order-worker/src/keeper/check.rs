@@ -41,8 +41,8 @@ impl Step for Check {
         let heads = stores.ledger.current_heads().await?;
         let frozen = heads.iter().filter(|head| head.frozen != Frozen::No).count();
         metrics::FROZEN_SALES.set(frozen as i64);
-        // Half a millisecond of rest for each sale keeps this loop's share of Redis small.
-        let rest = Duration::from_millis(250).max(Duration::from_micros(500) * heads.len() as u32);
+        // A millisecond of rest for each sale keeps this loop's share of Redis small.
+        let rest = Duration::from_millis(250).max(Duration::from_millis(1) * heads.len() as u32);
 
         let examine = |head: Head| async move { (examine(stores, &head).await, head) };
         let findings: Vec<_> = stream::iter(heads).map(examine).buffer_unordered(64).collect().await;
@@ -91,7 +91,7 @@ async fn tend(stores: &Stores, head: &Head, live: &LiveSale) -> Result<()> {
 
 /// Compares a sale's head with the other stores, and freezes the sale if one of them is ahead of MySQL.
 pub async fn examine(stores: &Stores, head: &Head) -> Result<Finding> {
-    let announced = stores.directory().by_number(head.number).map_or(0, |listing| listing.shelf().epoch);
+    let announced = stores.announced_epoch(head.number);
     if announced > head.epoch && head.frozen == Frozen::No {
         stores.ledger.freeze_if_behind(head.number, Ahead::Epoch(announced)).await?;
         return Ok(Finding::Stopped);
@@ -112,6 +112,13 @@ pub async fn examine(stores: &Stores, head: &Head) -> Result<Finding> {
     if live.change > head.change_no && stores.ledger.freeze_if_behind(head.number, Ahead::Change(live.change)).await? {
         return Ok(Finding::Stopped);
     }
+    // Before any other reason for a rebuild, because the sync is what notices changes that MySQL has lost.
+    if live.change < head.change_no {
+        sync(&stores.ledger, &stores.stock, head.number).await?;
+        if stores.stock.inspect(head.shelf()).await?.change < head.change_no {
+            return needs("Redis lacks a change that it once had");
+        }
+    }
     if head.claim == Claim::Lapsed {
         return needs("its last rebuild did not finish");
     }
@@ -121,16 +128,10 @@ pub async fn examine(stores: &Stores, head: &Head) -> Result<Finding> {
     if announced < head.epoch && !is_announced(stores, head).await? {
         return needs("Kafka does not know its epoch");
     }
-    if live.change < head.change_no {
-        sync(&stores.ledger, &stores.stock, head.number).await?;
-        if stores.stock.inspect(head.shelf()).await?.change < head.change_no {
-            return needs("Redis lacks a change that it once had");
-        }
-    }
     Ok(Finding::Healthy(Box::new(live)))
 }
 
 async fn is_announced(stores: &Stores, head: &Head) -> Result<bool> {
     stores.directory().catch_up().await?;
-    Ok(stores.directory().by_number(head.number).is_some_and(|listing| listing.shelf().epoch >= head.epoch))
+    Ok(stores.announced_epoch(head.number) >= head.epoch)
 }

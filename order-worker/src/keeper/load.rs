@@ -36,5 +36,5 @@ pub async fn load(Stores { ledger, stock, .. }: &Stores, shelf: Shelf) -> Result
     drop((orders, snapshot));
 
     loader.open(&sale, head.change_no, counts.iter().map(Counts::paid).sum::<i64>() as u64, line).await?;
-    sync(ledger, stock, shelf.sale).await.map(drop)
+    sync(ledger, stock, shelf.sale).await
 }

@@ -44,5 +44,5 @@ impl Step for Sync {
 /// One sale's failure does not hold up the others.
 pub async fn sync_all(stores: &Stores, sales: impl IntoIterator<Item = u32, IntoIter: Send>) -> Result<()> {
     let syncs = stream::iter(sales).map(|sale| sync(&stores.ledger, &stores.stock, sale)).buffer_unordered(4);
-    syncs.collect::<Vec<_>>().await.into_iter().try_for_each(|synced| synced.map(drop))
+    syncs.collect::<Vec<_>>().await.into_iter().collect()
 }

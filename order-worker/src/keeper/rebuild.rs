@@ -11,7 +11,7 @@ use common::domain::{Barrier, Record, SaleState, Shelf};
 use common::error::{Code, Result};
 use common::journal::{Announcement, LEASE, Notice};
 use common::ledger::{Frozen, Head, StoredSale};
-use futures_util::future::{FutureExt, try_join_all};
+use futures_util::future::{FutureExt, join_all};
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -42,9 +42,7 @@ pub fn is_due_for_archive(stores: &Stores, head: &Head) -> bool {
 impl Rebuild {
     /// Claims those of these sales that nobody else has claimed since their heads were read.
     pub async fn claim(stores: &Stores, heads: &[Head]) -> Result<Self> {
-        let announced =
-            |head: &Head| stores.directory().by_number(head.number).map_or(0, |listing| listing.shelf().epoch);
-        let wanted: Vec<_> = heads.iter().map(|head| (head.shelf(), announced(head))).collect();
+        let wanted: Vec<_> = heads.iter().map(|head| (head.shelf(), stores.announced_epoch(head.number))).collect();
         Ok(Self::holding(stores, stores.ledger.claim(&wanted).await?))
     }
 
@@ -97,7 +95,7 @@ impl Rebuild {
 
     /// Returns the sales whose barriers are on their way. Frozen ones go no further than the announcement.
     async fn stop(&self) -> Result<Vec<StoredSale>> {
-        let (sales, frozen): (Vec<_>, Vec<_>) =
+        let (mut sales, frozen): (Vec<_>, Vec<_>) =
             self.announce().await?.into_iter().partition(|sale| sale.head.frozen == Frozen::No);
         self.release(&frozen.iter().map(|sale| sale.head.shelf()).collect::<Vec<_>>()).await?;
         if sales.is_empty() {
@@ -111,7 +109,19 @@ impl Rebuild {
         }
         let published: Vec<_> =
             barriers.iter().map(|(partition, records)| self.stores.journal.publish(*partition, records)).collect();
-        try_join_all(published).await?;
+        // A partition that is offline holds up only its own sales.
+        let outcomes = join_all(published).await;
+        for (partition, outage) in
+            barriers.keys().zip(outcomes).filter_map(|(partition, outcome)| Some((partition, outcome.err()?)))
+        {
+            outage.log();
+            self.let_lapse(
+                &sales
+                    .extract_if(.., |sale| sale.head.partition == *partition)
+                    .map(|sale| sale.head.shelf())
+                    .collect::<Vec<_>>(),
+            );
+        }
         tracing::info!(sales = sales.len(), step = "barrier", "rebuilding");
         Ok(sales)
     }
@@ -121,7 +131,8 @@ impl Rebuild {
         let mut stand_in = StandIn::new(&self.stores);
         while !waiting.is_empty() {
             tokio::time::sleep(BARRIER_POLL).await;
-            stand_in.help_if_stalled(waiting.iter().map(|sale| sale.head.partition).collect()).await?;
+            let partitions = waiting.iter().map(|sale| sale.head.partition).collect();
+            let _ = stand_in.help_if_stalled(partitions).await.inspect_err(loops::log);
             let heads =
                 self.stores.ledger.heads(&waiting.iter().map(|sale| sale.head.number).collect::<Vec<_>>()).await?;
             let heads: HashMap<_, _> = heads.into_iter().map(|head| (head.shelf(), head)).collect();
@@ -154,15 +165,17 @@ impl Rebuild {
         if shelf.epoch > 1 {
             metrics::count(&metrics::REBUILDS, "outcome", *finished.as_ref().unwrap_or(&"failed"), 1);
         }
-        // After a failure the claim must lapse, even while the other sales go on.
-        self.claims.lock().expect("no panic holds this lock").retain(|held| *held != shelf);
+        self.let_lapse(&[shelf]);
         finished.map(drop)
     }
 
     async fn release(&self, shelves: &[Shelf]) -> Result<()> {
-        self.stores.ledger.finish_claims(shelves).await?;
+        self.stores.ledger.finish_claims(shelves).await.map(|()| self.let_lapse(shelves))
+    }
+
+    /// Stops renewing these claims, while the other sales go on.
+    fn let_lapse(&self, shelves: &[Shelf]) {
         self.claims.lock().expect("no panic holds this lock").retain(|held| !shelves.contains(held));
-        Ok(())
     }
 
     /// Hands over at once what is left unfinished. If this fails too, the claims run out by themselves.
@@ -206,7 +219,7 @@ pub async fn while_stopped<T, F: Future<Output = Result<T>>>(
     let outcome = async {
         let stopped = rebuild.behind_barrier(&mut rebuild.stop().await?).await?.pop();
         let stopped =
-            stopped.ok_or_else(|| Code::Unavailable.because("another rebuild of the sale began; nothing was done"))?;
+            stopped.ok_or_else(|| Code::Unavailable.because("the sale could not be stopped; nothing was done"))?;
         let done = job(stopped.head.shelf()).await;
         // The job's outcome stands either way: a worker loads the sale if this could not.
         let _ = rebuild.finish(stopped).await.inspect_err(loops::log);

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use common::domain::Time;
 use common::error::Result;
 use common::ledger::Reading;
+use futures_util::future::join_all;
 
 use super::restore::compare_offsets;
 use crate::consumer;
@@ -36,13 +37,15 @@ impl<'a> StandIn<'a> {
         let stalled = |partition: &i32| {
             self.positions.as_ref().is_some_and(|last| last.get(partition) == positions.get(partition))
         };
-        for partition in partitions.into_iter().filter(stalled).collect::<Vec<_>>() {
+        let stalled: Vec<_> = partitions.into_iter().filter(stalled).collect();
+        (self.positions, self.looked_at) = (Some(positions.clone()), Instant::now());
+        if !stalled.is_empty() {
             // Going on from a restored MySQL's position would hide the restore, so that is looked for first.
             compare_offsets(self.stores).await?;
-            self.store(partition, positions.get(&partition).copied().unwrap_or(0)).await?;
         }
-        (self.positions, self.looked_at) = (Some(positions), Instant::now());
-        Ok(())
+        let stores =
+            stalled.into_iter().map(|partition| self.store(partition, positions.get(&partition).copied().unwrap_or(0)));
+        join_all(stores.collect::<Vec<_>>()).await.into_iter().collect()
     }
 
     async fn store(&self, partition: i32, position: i64) -> Result<()> {

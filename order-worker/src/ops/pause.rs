@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use common::domain::{Pause, Product, Record, Shelf, Time};
-use common::error::{Code, Error, Result, sale_not_found};
-use common::ledger::{Frozen, SaleFilter, StoredSale};
+use common::error::{Code, Error, Outage, Result, sale_not_found};
+use common::ledger::{Frozen, Known, SaleFilter, StoredSale};
+use common::stock::StockError;
 use futures_util::future::join_all;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -49,11 +50,16 @@ fn empty_group(group: &str) -> Error {
 
 pub async fn resume(stores: &Stores, target: &Target, operator: &str) -> Result<Switched> {
     let sales = select(stores, target).await?;
-    // Redis may hold a pause that MySQL has not heard of yet. This decision must be the later one.
-    let known = join_all(sales.iter().map(|sale| async {
-        (sale.head.number, stores.stock.inspect(sale.head.shelf()).await.map_or(Time::default(), |live| live.switch.at))
-    }));
-    stores.ledger.switch_sales(&known.await, false, operator).await?;
+    if sales.iter().any(|sale| sale.head.frozen != Frozen::No) {
+        stores.directory().catch_up().await?;
+    }
+    let known = sales.iter().map(|StoredSale { head, .. }| async {
+        // Redis may hold a pause that MySQL has not heard of yet. This decision must be the later one.
+        let switched_at = stores.stock.inspect(head.shelf()).await.map_or(Time::default(), |live| live.switch.at);
+        let announced = (head.frozen != Frozen::No).then(|| stores.announced_epoch(head.number));
+        Known { sale: head.number, switched_at, epoch: announced.unwrap_or(0) }
+    });
+    stores.ledger.switch_sales(&join_all(known).await, false, operator).await?;
     follow(stores, sales.iter().map(|sale| sale.head.number).collect()).await;
     Ok(Switched { sales: sales.iter().map(|sale| sale.sale.product.id.clone()).collect(), paused: false })
 }
@@ -89,26 +95,48 @@ pub async fn select_for_pause(stores: &Stores, target: &Target) -> Result<(Vec<(
 
 pub async fn pause(stores: &Stores, target: &Target, operator: &str) -> Result<Switched> {
     let (sales, mysql_answers) = select_for_pause(stores, target).await?;
-    // A sale that Redis does not hold is not selling, and its rebuild brings the pause along.
-    let stop = async |shelf: Shelf| (shelf.sale, stores.stock.pause(shelf).await.unwrap_or_else(|_| Time::now()));
-    let decided = join_all(sales.iter().map(|(_, shelf)| stop(*shelf))).await;
+    let stopped = join_all(sales.iter().map(|(_, shelf)| stop_in_redis(stores, *shelf))).await;
+    let decided: Vec<_> = (sales.iter().zip(&stopped))
+        .map(|((_, shelf), at)| Known {
+            sale: shelf.sale,
+            switched_at: at.clone().unwrap_or_else(|_| Time::now()),
+            epoch: 0,
+        })
+        .collect();
 
-    let recorded = async {
-        tokio::time::timeout(MYSQL_PATIENCE * 3, stores.ledger.switch_sales(&decided, true, operator)).await.ok()
-    };
-    match if mysql_answers { recorded.await } else { None } {
-        Some(Ok(())) => follow(stores, decided.iter().map(|(sale, _)| *sale).collect()).await,
+    let recorded = tokio::time::timeout(MYSQL_PATIENCE * 3, stores.ledger.switch_sales(&decided, true, operator));
+    match if mysql_answers { recorded.await.ok() } else { None } {
+        Some(Ok(())) => follow(stores, decided.iter().map(|known| known.sale).collect()).await,
         Some(Err(refused @ Error::Refused(_))) => return Err(refused),
         failed => {
             failed.and_then(Result::err).inspect(loops::log);
             // Kafka keeps the pause, so it holds even if Redis is lost before MySQL is back.
-            let record = |sale, at| [Record::Pause(Pause { sale, at, operator: operator.into() })];
+            let record = |known: &Known| {
+                [Record::Pause(Pause { sale: known.sale, at: known.switched_at, operator: operator.into() })]
+            };
             let sent = sales
                 .iter()
                 .zip(&decided)
-                .map(|((product, _), (sale, at))| stores.journal.publish(product.partition, &record(*sale, *at)));
+                .map(|((product, _), known)| stores.journal.publish(product.partition, &record(known)));
             join_all(sent.collect::<Vec<_>>()).await.into_iter().collect::<Result<(), _>>()?;
+            // No worker can carry it to Redis either, so gateways that reach Redis would go on selling.
+            stopped.into_iter().try_for_each(|stopped| stopped.map(drop).map_err(Outage::maybe_done))?;
         }
     }
     Ok(Switched { sales: sales.iter().map(|(product, _)| product.id.clone()).collect(), paused: true })
+}
+
+/// Returns the time of the decision.
+async fn stop_in_redis(stores: &Stores, shelf: Shelf) -> Result<Time, Outage> {
+    let mut stopped = stores.stock.pause(shelf).await;
+    // Until MySQL's epoch is announced, the gateways sell from the one before.
+    if matches!(stopped, Err(StockError::Stale(_))) && stores.directory().catch_up().await.is_ok() {
+        stopped = stores.stock.pause(Shelf { epoch: stores.announced_epoch(shelf.sale), ..shelf }).await;
+    }
+    match stopped {
+        Ok(at) => Ok(at),
+        // A sale that Redis does not hold is not selling, and its rebuild brings the pause along.
+        Err(StockError::Stale(_)) => Ok(Time::now()),
+        Err(StockError::Outage(outage)) => Err(outage),
+    }
 }

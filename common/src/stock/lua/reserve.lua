@@ -1,23 +1,26 @@
 -- Serves a batch of purchases. Running it twice turns the winners into repeats.
 --
--- ARGV: the epoch's low 16 bits, the bound of the outbox, then a buyer and a request for each purchase.
+-- ARGV: the epoch's low 16 bits, the bound of the outbox, the keys of entries that Kafka has acknowledged in
+-- one string, then a buyer and a request for each purchase.
 -- `codec.rs` gives the layout of a request, a marker and an outbox entry.
 --
--- Returns a letter for each purchase (see `Verdict` in `reserve.rs`), the markers of the winners and
--- repeats in one string, the new outbox entry, and the older entries that hold a repeat's order.
+-- Returns a letter for each purchase (see `reserve.rs`), the markers of the repeats in one string, the new
+-- outbox entry, and the older entries that hold a repeat's order.
 
 local BANNED, HAS_PASS, HAS_PROOF, EXPECTS_PRICE = 1, 2, 4, 8
+local MAX_PENDING_BYTES = 262144
 local NO_KEY = "\0\0\0\0\0\0\0\0"
+
+-- Locals, because a global costs a look-up at each use.
+local call, byte, sub, band, pack, read = redis.call, string.byte, string.sub, bit.band, struct.pack, struct.unpack
+local arguments, markers_key = ARGV, KEYS[2]
 
 local state = trusted_state()
 local now = clock()
-local count = (#ARGV - 2) / 2
-
-local buyers = {}
-for index = 1, count do
-    buyers[index] = ARGV[index * 2 + 1]
+local count = (#arguments - 3) / 2
+for at = 1, #arguments[3], 10 do
+    call("HDEL", KEYS[4], sub(arguments[3], at, at + 9))
 end
-local existing = redis.call("HMGET", KEYS[2], unpack(buyers))
 
 ---@type string?
 local closed
@@ -27,26 +30,24 @@ elseif state.paused == 1 then
     closed = "p"
 elseif now < state.starts_at then
     closed = "n"
-elseif redis.call("HLEN", KEYS[4]) > tonumber(ARGV[2]) then
+elseif call("HLEN", KEYS[4]) > tonumber(arguments[2]) then
     closed = "f"
 end
 
 -- The time ends in the hex digit `a`, so that no order id looks like a number.
-local prefix = struct.pack(">I4I6I2", state.serial + 1, now * 16 + 10, tonumber(ARGV[1]))
-local verdicts, markers, winners, logged, won, taken = {}, {}, {}, {}, {}, {}
-local pending, looked_up = {}, {}
-local spent = state.spent
+local prefix = pack(">I4I6I2", state.serial + 1, now * 16 + 10, tonumber(arguments[1]))
+local winners, logged, taken, won, spent = {}, {}, {}, 0, state.spent
 
---- Takes the units and returns the new marker, or returns the letter of a refusal.
+--- Sets the marker and takes the units, or returns the letter of a refusal.
 ---@param buyer string
 ---@param request string
----@return string verdict
----@return string? marker
+---@return string
 local function sell(buyer, request)
-    local flags = string.byte(request, 1)
-    local pay_with, variant, quantity = struct.unpack(">BBI4", request, 34)
+    local buyer_end = 23 + #buyer
+    local flags = byte(request, buyer_end + 1)
+    local pay_with, variant, quantity = read(">BBI4", request, 17)
     local price = pay_with == 0 and state.price or state.points_price
-    if bit.band(flags, BANNED) ~= 0 then
+    if flags ~= 0 and band(flags, BANNED) ~= 0 then
         return "b"
     elseif quantity > state.max_per_buyer then
         return "l"
@@ -54,10 +55,11 @@ local function sell(buyer, request)
         return "t"
     elseif closed then
         return closed
-    elseif state.admit_per_second > 0 and bit.band(flags, HAS_PASS) == 0 then
+    elseif state.admit_per_second > 0 and band(flags, HAS_PASS) == 0 then
         return "w"
     elseif state.challenge == 1 then
-        if bit.band(flags, HAS_PROOF) == 0 or redis.call("HSETNX", KEYS[5], string.sub(request, 10, 17), "") == 0 then
+        local proof = sub(request, buyer_end + 10, buyer_end + 17)
+        if band(flags, HAS_PROOF) == 0 or call("HSETNX", KEYS[5], proof, "") == 0 then
             return "c"
         end
         spent = spent + 1
@@ -72,50 +74,71 @@ local function sell(buyer, request)
         return "s"
     elseif units.now + quantity > units.stock then
         return "q"
-    elseif bit.band(flags, EXPECTS_PRICE) ~= 0 and struct.unpack(">I8", request, 2) ~= price then
+    elseif flags >= EXPECTS_PRICE and read(">I8", request, buyer_end + 2) ~= price then
         return "x"
+    elseif call("HSETNX", markers_key, buyer, pack(">c12I4I8c22", prefix, state.serial + won + 1, price, request)) == 0 then
+        return "R"
     end
-
-    local place = #winners + 1
-    local marker = prefix .. struct.pack(">I4I8", state.serial + place, price) .. string.sub(request, 18, 39)
-    redis.call("HSETNX", KEYS[2], buyer, marker)
-    units.now = units.now + quantity
-    won[buyer], winners[place], logged[place] = marker, request, string.sub(request, 35, 40 + #buyer)
-    return "W", marker
+    units.now, won = units.now + quantity, won + 1
+    winners[won], logged[won] = request, sub(request, 18, buyer_end)
+    return "W"
 end
 
+local verdicts, others, other_buyers, closed_markers = {}, {}, {}, {}
 for index = 1, count do
-    local buyer, request = buyers[index], ARGV[index * 2 + 2]
-    -- An earlier order comes before window and stock, so that a winner who retries late still gets it.
-    local marker = existing[index] or won[buyer]
-    if state.spent > 0 then
-        local key = string.sub(request, 18, 25)
-        marker = key ~= NO_KEY and redis.call("HGET", KEYS[5], key .. buyer) or marker
+    local buyer, request = arguments[index * 2 + 2], arguments[index * 2 + 3]
+    local key = state.spent > 0 and sub(request, 1, 8)
+    local closed_marker = key and key ~= NO_KEY and call("HGET", KEYS[5], key .. buyer)
+    verdicts[index] = closed_marker and "R" or sell(buyer, request)
+    if verdicts[index] ~= "W" then
+        local place = #others + 1
+        others[place], other_buyers[place], closed_markers[place] = index, buyer, closed_marker
     end
-    if marker then
-        verdicts[index] = "R"
-        local field = string.sub(marker, 1, 10)
-        if not looked_up[field] then
-            looked_up[field] = true
-            pending[#pending + 1] = redis.call("HGET", KEYS[4], field) or nil
-        end
-    else
-        verdicts[index], marker = sell(buyer, request)
+end
+
+local pending, pending_bytes, looked_up = {}, 0, {}
+
+--- Adds the outbox entry that still holds the marker's order, if any, to the answer. While Kafka is slow
+--- every retry has one, so past a bound the rest must ask again.
+---@param marker string
+---@return boolean
+local function can_repeat(marker)
+    local field = sub(marker, 1, 10)
+    if looked_up[field] then
+        return true
+    elseif pending_bytes > MAX_PENDING_BYTES then
+        return call("HEXISTS", KEYS[4], field) == 0
     end
-    markers[#markers + 1] = marker
+    local entry = call("HGET", KEYS[4], field)
+    if entry then
+        pending[#pending + 1], pending_bytes = entry, pending_bytes + #entry
+    end
+    looked_up[field] = true
+    return true
+end
+
+-- An earlier order overrules any refusal, so that a winner who retries late still gets it.
+local repeats = {}
+for place, live_marker in ipairs(#others > 0 and call("HMGET", markers_key, unpack(other_buyers)) or {}) do
+    local marker = closed_markers[place] or live_marker
+    if marker and can_repeat(marker) then
+        verdicts[others[place]], repeats[#repeats + 1] = "R", marker
+    elseif marker then
+        verdicts[others[place]] = "u"
+    end
 end
 
 local entry = ""
 local fields = spent > state.spent and { "spent", spent } or {}
-if #winners > 0 then
-    entry = prefix .. struct.pack(">I8I8I4", state.price, state.points_price, state.pay_within) .. table.concat(winners)
-    redis.call("HSET", KEYS[4], string.sub(prefix, 1, 10), entry)
-    redis.call("RPUSH", KEYS[3], unpack(logged))
+if won > 0 then
+    entry = prefix .. pack(">I8I8I4", state.price, state.points_price, state.pay_within) .. table.concat(winners)
+    call("HSET", KEYS[4], sub(prefix, 1, 10), entry)
+    call("RPUSH", KEYS[3], unpack(logged))
     for variant, units in pairs(taken) do
         fields[#fields + 1], fields[#fields + 2] = "taken:" .. variant, units.now
     end
-    redis.call("HSET", KEYS[1], "serial", state.serial + #winners, "markers", state.markers + #winners, unpack(fields))
+    call("HSET", KEYS[1], "serial", state.serial + won, "markers", state.markers + won, unpack(fields))
 elseif #fields > 0 then
-    redis.call("HSET", KEYS[1], unpack(fields))
+    call("HSET", KEYS[1], unpack(fields))
 end
-return { table.concat(verdicts), table.concat(markers), entry, pending }
+return { table.concat(verdicts), table.concat(repeats), entry, pending }

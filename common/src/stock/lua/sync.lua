@@ -1,24 +1,24 @@
 -- Applies one numbered change from MySQL, if it is the next one. Otherwise it does nothing.
 --
--- ARGV: the change's number; the pause flag and when it was decided; the count of fields to set, then
--- their names and values; the count of fields to add to, then their names and amounts; then a buyer and
--- the last 12 bytes of the id for each order that was closed.
+-- ARGV: the change's number, and that of the one before it; the pause flag and when it was decided; the
+-- count of fields to set, then their names and values; the count of fields to add to, then their names
+-- and amounts; then a buyer and the last 12 bytes of the id for each order that was closed.
 --
 -- Returns the number of the last change that is applied.
 
 local NO_KEY = "\0\0\0\0\0\0\0\0"
 
 local state = trusted_state()
-if tonumber(ARGV[1]) ~= state.change + 1 then
+if tonumber(ARGV[2]) ~= state.change then
     return state.change
 end
 -- The time so far counts under the old rate, pause and stock.
 advance_line(state, clock())
 
-if tonumber(ARGV[3]) >= state.switched_at then
-    redis.call("HSET", KEYS[1], "paused", ARGV[2], "switched_at", ARGV[3])
+if tonumber(ARGV[4]) >= state.switched_at then
+    redis.call("HSET", KEYS[1], "paused", ARGV[3], "switched_at", ARGV[4])
 end
-local at = 4
+local at = 5
 for _, command in ipairs({ "HSET", "HINCRBY" }) do
     local fields = tonumber(ARGV[at])
     for field = 1, fields do
@@ -39,4 +39,4 @@ for index = at, #ARGV, 2 do
     end
 end
 redis.call("HSET", KEYS[1], "change", ARGV[1], "markers", state.markers, "spent", state.spent)
-return state.change + 1
+return tonumber(ARGV[1])

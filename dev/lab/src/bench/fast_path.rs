@@ -22,8 +22,11 @@ pub async fn warm_up(rig: &mut Rig) {
     let product = rig.product().await;
     product.worker.sale("warm", AMPLE_STOCK).await;
     product.end_to_end(rig, &["warm".into()], 700_000).await;
-    let lone = Load { connections: 4, ..Load::new(product.port(), 8.0) };
+    let lone = Load { connections: 4, ..Load::new(product.port(), 5.0) };
     lone.run(purchases(&rig.tokens, &["warm".into()], 700_000)).await;
+    let sales: Vec<_> = (0..200).map(|sale| format!("s{sale}")).collect();
+    super::lifecycle::import(&product.site, &sales).await;
+    product.end_to_end(rig, &sales, 100_000).await;
 }
 
 pub async fn run(rig: &mut Rig) -> anyhow::Result<()> {

@@ -48,6 +48,8 @@ async fn an_order_whose_payment_was_lost_does_not_expire() {
     let (worker, gateway) = site.start().await;
     worker.sale_with("phone", 5, json!({"pay_within_seconds": 4})).await;
     let id = gateway.stored_order("phone", "u1").await;
+    let others = accepted_ids(&rush(&[&gateway], "phone", 2..5).await);
+    site.check_books().await;
     worker.stop();
     let sql = site.sql().await;
     let backup = sql.back_up().await;
@@ -56,13 +58,38 @@ async fn an_order_whose_payment_was_lost_does_not_expire() {
     until("the time to pay to pass", async || in_millis(0).as_str() > paid.body["pay_by"].as_str().unwrap()).await;
 
     backup.restore().await;
+    // New changes must not make MySQL look as if it had caught up.
+    for (payment, id) in others.iter().enumerate() {
+        gateway.confirm(id, &format!("later-{payment}")).await.is(200);
+    }
+    let deadline = sql.number("SELECT MAX(id) FROM deadlines").await;
     worker.start().await;
 
-    until("expiry to pass it over", async || sql.number("SELECT MIN(id) FROM deadlines").await > 1).await;
+    until("expiry to pass it over", async || sql.number("SELECT MIN(id) FROM deadlines").await > deadline).await;
     has(&worker.read("/sales/phone").await, json!({"frozen": "until_replay"}));
     has(gateway.confirm(&id, "pay-1").await.is(200), json!({"status": "confirmed"}));
     site.cli("replay").await;
     site.cli("sale resume phone").await;
-    assert_eq!(sell_out(&gateway, "phone").await, 4);
-    has(&site.check_books().await["phone"], json!({"paid": 1}));
+    assert_eq!(sell_out(&gateway, "phone").await, 1);
+    has(&site.check_books().await["phone"], json!({"paid": 4}));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_runbook_also_works_with_every_worker_stopped() {
+    let site = Site::new().await;
+    let (worker, gateway) = site.start().await;
+    worker.sale("phone", 5).await;
+    let backup = site.sql().await.back_up().await;
+    gateway.stored_order("phone", "u1").await;
+    site.cli("sale restock phone --delta -1").await;
+    worker.stop();
+
+    backup.restore().await;
+    site.cli("replay").await;
+    site.cli("sale resume phone").await;
+    worker.start().await;
+
+    until("the rebuild", async || worker.read("/sales/phone").await["loaded"] == true).await;
+    assert_eq!(sell_out(&gateway, "phone").await, 4, "the removal of a unit was lost with the rest");
+    site.check_books().await;
 }

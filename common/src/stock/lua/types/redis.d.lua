@@ -12,7 +12,7 @@ ARGV = {}
 redis = {}
 
 ---@class struct
----@field pack fun(format: string, ...: number): string
+---@field pack fun(format: string, ...: number|string): string
 ---@field unpack fun(format: string, data: string, position?: integer): ...: integer
 struct = {}
 
