@@ -18,7 +18,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(300);
 const HOLD_PAUSE: Duration = Duration::from_secs(1);
 /// In a rush, transactions start at most this often, because a larger batch costs less for each order.
 const RUSH_INTERVAL: Duration = Duration::from_millis(40);
-const RUSH_RECORDS: usize = 16;
+/// About ten orders, or a few batches of a waiting room's tickets.
+const RUSH_BYTES: usize = 2000;
 
 /// Returns after the batch in hand, once the worker is stopping.
 pub async fn run(stores: Stores, loops: Loops) {
@@ -43,7 +44,7 @@ async fn consume(stores: &Stores, loops: &Loops, consumer: &mut Consumer) -> Res
         loops.beat("consumer");
         let patience = if next.is_empty() { IDLE_PATIENCE } else { Duration::ZERO };
         consumer.fill(&mut next, max_records, patience).await?;
-        if (RUSH_RECORDS..max_records).contains(&next.len()) {
+        if next.len() < max_records && next.iter().map(|message| message.value.len()).sum::<usize>() >= RUSH_BYTES {
             tokio::time::sleep_until((last_start + RUSH_INTERVAL).into()).await;
             consumer.fill(&mut next, max_records, Duration::ZERO).await?;
         }

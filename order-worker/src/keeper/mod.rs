@@ -23,7 +23,7 @@ use crate::stores::Stores;
 pub fn start(stores: &Stores, loops: &Loops) {
     loops.watch("sync", Sync(stores.clone()));
     loops.watch("check", check::Check::new(stores));
-    loops.watch("expiry", expiry::Expiry(stores.clone()));
+    loops.watch("expiry", expiry::Expiry::new(stores));
     loops.watch("positions", restore::Positions(stores.clone()));
     if stores.settings.worker.audit_interval_seconds > 0 {
         loops.unwatched(audits::Audits::new(stores));

@@ -44,7 +44,7 @@ async fn waiting_room(rig: &mut Rig) {
 /// buy without a pause, and rest only when a 503 tells them to.
 async fn overload(rig: &mut Rig) {
     let product = rig.product().await;
-    let capacity = 1024 * std::thread::available_parallelism().unwrap().get();
+    let capacity = 2048 * std::thread::available_parallelism().unwrap().get();
     let rush = async |sale: &str, connections, obeys_retry_after| {
         product.worker.sale(sale, AMPLE_STOCK).await;
         let load =
@@ -54,9 +54,11 @@ async fn overload(rig: &mut Rig) {
         product.site.check_books().await;
         report
     };
-    let peak = rush("usual", 256, true).await.rate(202).max(rush("full", capacity / 2, true).await.rate(202));
+    let peak = rush("usual", 256, true).await.rate(202).max(rush("full", capacity / 4, true).await.rate(202));
     let (over, hammered) = (rush("over", capacity * 3, true).await, rush("hammered", capacity * 3, false).await);
     let memory_overloaded = peak_megabytes(&product.gateway.server);
+    product.gateway.stop();
+    product.gateway.start().await;
     rush("many", CONNECTIONS, true).await;
 
     rig.results.add(PEAK, peak);

@@ -69,12 +69,15 @@ pub async fn run(rig: &mut Rig) -> anyhow::Result<()> {
     let cpu = (rig.cpu_seconds(&processes) - cpu_before) * 1e6 / ORDERS as f64;
     rig.results.add(STORED, stored);
     product.site.check_books().await;
-    let half = Load { per_second: Some(stored / 2.0), ..Load::new(product.port(), SECONDS) };
-    let half = half.run(purchases(&rig.tokens, &["hot".into()], ORDERS)).await;
+    let half_load = Load { per_second: Some(stored / 2.0), ..Load::new(product.port(), SECONDS) };
+    let half = half_load.run(purchases(&rig.tokens, &["hot".into()], ORDERS)).await;
     half.rate_of_only(202);
     rig.results.add(HALF_LOAD_P99, half.millis(202, 0.99));
     let figures = [report.rate(202), stored, half.millis(202, 0.5), half.millis(202, 0.99), cpu];
     rig.results.add_design(DOORBUSTER, figures, super::designs::audit_product(rig, &product).await);
+    product.worker.stop();
+    let alone = half_load.run(purchases(&rig.tokens, &["hot".into()], 2 * ORDERS)).await;
+    rig.results.add(HALF_LOAD_ALONE_P99, alone.millis(202, 0.99));
     Ok(())
 }
 

@@ -29,6 +29,7 @@ measures! {
     LONE_PURCHASE = "A lone purchase, p50, ms";
     LONE_PARTS = "A bare request, a Redis call and a publish, ms";
     HALF_LOAD_P99 = "p99 at half the end-to-end rate, ms";
+    HALF_LOAD_ALONE_P99 = "The same with the worker stopped, ms";
     MANY_SALES = "1,000 sales at once, stored/s";
     WITH_NOTICES = "With a webhook and scrapes, stored/s";
     NOTICES_SENT = "Webhooks sent meanwhile, a second";
