@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use common::batcher::{self, Batches};
 use common::domain::{BuyerId, Joins, Product, Record, SaleState, Time};
-use common::error::{Code, Error, Result};
+use common::error::{Code, Outage, Result};
 use common::journal::Listing;
 use common::stock::{LiveSale, Visits};
 use serde::Serialize;
@@ -78,50 +78,39 @@ pub async fn visit(app: &App, listing: &Arc<Listing>, buyer: BuyerId, join: bool
 
 async fn serve(app: App, listing: Arc<Listing>, mut batches: Batches<Question, Answer>) {
     while let Some((visitors, replies)) = batches.next().await {
-        let shelf = listing.shelf();
-        let visits = async {
-            app.directory.require_lease().await?;
-            Ok::<_, Error>(app.stock.visit_room(shelf, &visitors).await?)
-        };
-        let Visits { sale: live, first_new, tickets } = match visits.await {
-            Ok(visits) => visits,
-            Err(error) => {
-                batcher::fail(replies, &error);
-                continue;
+        match admit(&app, &listing, visitors).await {
+            Ok((room, tickets)) => {
+                replies
+                    .into_iter()
+                    .zip(tickets)
+                    .for_each(|(reply, ticket)| drop(reply.send(Ok((room.clone(), ticket)))));
             }
-        };
-
-        // New tickets go to Kafka before they are shown, so that a place outlives Redis.
-        let mut buyers = Vec::new();
-        for ((buyer, _), ticket) in visitors.into_iter().zip(&tickets) {
-            buyers.extend((*ticket == Some(first_new + buyers.len() as u32)).then_some(buyer));
+            Err(error) => batcher::fail(replies, &error),
         }
-        let joins = Joins {
-            sale: shelf.sale,
-            epoch: shelf.epoch,
-            first_ticket: first_new,
-            early: live.now < live.terms.starts_at,
-            buyers,
-        };
-        let records = Vec::from_iter((!joins.buyers.is_empty()).then_some(Record::Joins(joins)));
-        let room = Rc::new(Room { state: live.sale(listing.product.clone()).state(live.now), live });
-        let (app, listing) = (app.clone(), listing.clone());
-        actix_web::rt::spawn(async move {
-            // If Kafka fails, the tickets still hold in Redis, and a retry is shown its own.
-            match app.journal.publish(listing.product.partition, &records).await {
-                Ok(()) if app.directory.vouches_for(&listing, shelf) => {
-                    replies
-                        .into_iter()
-                        .zip(tickets)
-                        .for_each(|(reply, ticket)| drop(reply.send(Ok((room.clone(), ticket)))));
-                }
-                Ok(()) => {
-                    batcher::fail(replies, &Code::OutcomeUnknown.because("the sale is being rebuilt; ask again").into())
-                }
-                Err(outage) => batcher::fail(replies, &outage.into()),
-            }
-        });
     }
+}
+
+async fn admit(app: &App, listing: &Listing, visitors: Vec<Question>) -> Result<(Rc<Room>, Vec<Option<u32>>)> {
+    app.directory.require_lease().await?;
+    let shelf = listing.shelf();
+    let Visits { sale: live, first_new, tickets } = app.stock.visit_room(shelf, &visitors).await?;
+
+    let mut buyers = Vec::new();
+    for ((buyer, _), ticket) in visitors.into_iter().zip(&tickets) {
+        buyers.extend((*ticket == Some(first_new + buyers.len() as u32)).then_some(buyer));
+    }
+    if !buyers.is_empty() {
+        // New tickets go to Kafka, so that a place outlives Redis. Waiting for that would gain nothing:
+        // after a failure the buyer's retry would be shown the same ticket all the same.
+        let early = live.now < live.terms.starts_at;
+        let joins = Joins { sale: shelf.sale, epoch: shelf.epoch, first_ticket: first_new, early, buyers };
+        let published = app.journal.publish(listing.product.partition, &[Record::Joins(joins)]);
+        actix_web::rt::spawn(async { published.await.inspect_err(Outage::log) });
+    }
+    if !app.directory.vouches_for(listing, shelf) {
+        return Err(Code::OutcomeUnknown.because("the sale may be being rebuilt; ask again").into());
+    }
+    Ok((Rc::new(Room { state: live.sale(listing.product.clone()).state(live.now), live }), tickets))
 }
 
 impl Room {
