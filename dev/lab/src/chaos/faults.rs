@@ -108,7 +108,7 @@ impl Fault {
         // Sometimes shorter than a lease, and sometimes longer than every time-out.
         let lasts = Duration::from_millis([300, 1500, 3000, 7000][(draw >> 8) as usize % 4]);
         let (master, replica) = world.redis_pair().await;
-        let on_master = async |words: &[&str]| world.ask::<redis::Value>(master, words).await.unwrap();
+        let on_master = async |words: &[&str]| world.on_master::<redis::Value>(words).await;
         match self {
             Self::Kill(part) => bounce(&servers_of(world, part, draw).await, Signal::SIGKILL, lasts).await,
             Self::Restart(part) => bounce(&servers_of(world, part, draw).await, Signal::SIGTERM, Duration::ZERO).await,
@@ -132,7 +132,7 @@ impl Fault {
             Self::DeleteKey => {
                 // Mostly a key of the fourth sale, which is the one that is timed.
                 let pattern = if draw >> 16 & 3 == 0 { "*" } else { "*:4}:[1-9]*" };
-                let mut keys: Vec<String> = world.ask(master, &["KEYS", pattern]).await.unwrap();
+                let mut keys: Vec<String> = world.on_master(&["KEYS", pattern]).await;
                 keys.sort();
                 on_master(&["DEL", keys.get(draw as usize % keys.len().max(1)).map_or("none", |key| key)]).await;
             }
@@ -142,9 +142,9 @@ impl Fault {
                 bounce(&[master], Signal::SIGKILL, Duration::ZERO).await;
             }
             Self::OutOfMemory => {
-                on_master(&["CONFIG", "SET", "maxmemory", "1"]).await;
+                world.configure(master, "maxmemory", "1").await;
                 sleep(lasts).await;
-                on_master(&["CONFIG", "SET", "maxmemory", "0"]).await;
+                world.configure(master, "maxmemory", "0").await;
             }
             Self::LossyFailover => lossy_failover(world, master, replica).await,
             Self::CrashInRebuild(step) => {
@@ -203,7 +203,7 @@ async fn bounce(servers: &[&Server], signal: Signal, down: Duration) {
 /// nothing of it, and what it publishes is held up until the sales have been rebuilt.
 async fn lossy_failover(world: &World, master: &Server, replica: &Server) {
     let password = world.site.get("REDIS__URL").split([':', '@']).nth(2).unwrap();
-    world.ask::<()>(replica, &["CONFIG", "SET", "masterauth", "wrong"]).await.unwrap();
+    world.configure(replica, "masterauth", "wrong").await;
     world.ask::<u32>(master, &["CLIENT", "KILL", "TYPE", "replica"]).await.unwrap();
     world.sentinels.set(Flow::Cut);
     sleep(Duration::from_millis(300)).await;
@@ -221,6 +221,6 @@ async fn lossy_failover(world: &World, master: &Server, replica: &Server) {
     world.kafka.set(Flow::Open);
     sleep(Duration::from_millis(1000)).await;
     crate::stores::redis::<()>(&hidden, &["CONFIG", "SET", "requirepass", password]).await.unwrap();
-    world.ask::<()>(replica, &["CONFIG", "SET", "masterauth", password]).await.unwrap();
+    world.configure(replica, "masterauth", password).await;
     world.sentinels.set(Flow::Open);
 }

@@ -62,6 +62,17 @@ impl World {
         redis(&format!("{credentials}:{}", server.port), words).await
     }
 
+    /// Changes a setting in the server's file too, where a sentinel may have saved an earlier value.
+    pub async fn configure(&self, server: &Server, setting: &str, value: &str) {
+        self.ask::<()>(server, &["CONFIG", "SET", setting, value]).await.unwrap();
+        self.ask::<()>(server, &["CONFIG", "REWRITE"]).await.unwrap();
+    }
+
+    /// Follows a failover that the load of the machine has caused.
+    pub async fn on_master<T: redis::FromRedisValue>(&self, words: &[&str]) -> T {
+        within(60, words[0], async || self.ask(self.redis_pair().await.0, words).await.ok()).await
+    }
+
     /// The master as the sentinels have it, and the other one.
     pub async fn redis_pair(&self) -> (&Server, &Server) {
         let ask = async || {
