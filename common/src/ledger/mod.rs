@@ -23,6 +23,7 @@ mod sale_edits;
 mod sales;
 mod snapshot;
 mod sql;
+mod stock_edits;
 mod store;
 mod transitions;
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use common::domain::{Barrier, Record, SaleState, Shelf};
-use common::error::{Code, Result};
+use common::error::{Code, Outage, Result};
 use common::journal::{Announcement, LEASE, Notice};
 use common::ledger::{Frozen, Head, StoredSale};
 use futures_util::future::{FutureExt, join_all};
@@ -110,17 +110,11 @@ impl Rebuild {
         let published: Vec<_> =
             barriers.iter().map(|(partition, records)| self.stores.journal.publish(*partition, records)).collect();
         // A partition that is offline holds up only its own sales.
-        let outcomes = join_all(published).await;
-        for (partition, outage) in
-            barriers.keys().zip(outcomes).filter_map(|(partition, outcome)| Some((partition, outcome.err()?)))
-        {
-            outage.log();
-            self.let_lapse(
-                &sales
-                    .extract_if(.., |sale| sale.head.partition == *partition)
-                    .map(|sale| sale.head.shelf())
-                    .collect::<Vec<_>>(),
-            );
+        for (partition, outcome) in barriers.keys().zip(join_all(published).await) {
+            if outcome.inspect_err(Outage::log).is_err() {
+                let left_out = sales.extract_if(.., |sale| sale.head.partition == *partition);
+                self.let_lapse(&left_out.map(|sale| sale.head.shelf()).collect::<Vec<_>>());
+            }
         }
         tracing::info!(sales = sales.len(), step = "barrier", "rebuilding");
         Ok(sales)

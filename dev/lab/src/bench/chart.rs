@@ -1,6 +1,7 @@
 //! A bar chart of the designs.
 
-use super::report::{DOORBUSTER, DesignResult, Verdict, figure};
+use super::measures::DOORBUSTER;
+use super::report::{DesignResult, Verdict, figure};
 
 const ROW: usize = 26;
 const LABELS: f64 = 250.0;

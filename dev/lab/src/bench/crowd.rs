@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::report::*;
+use super::measures::*;
 use super::rig::{AMPLE_STOCK, Rig, peak_megabytes};
 use crate::api::in_millis;
 use crate::load::{Load, purchases, write_request};

@@ -6,7 +6,8 @@ use reqwest::Method;
 use servers::{Stack, Topology};
 
 use super::baselines::{DESIGNS, TABLES};
-use super::report::{BASELINE_12_REDIS_CPU, Verdict};
+use super::measures::BASELINE_12_REDIS_CPU;
+use super::report::Verdict;
 use super::rig::{Product, Rig, baseline, when};
 use crate::api::{Ask, Client};
 use crate::load::{Load, purchases};

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::Context;
 
-use super::report::*;
+use super::measures::*;
 use super::rig::{AMPLE_STOCK, Product, Rig, baseline, rate_from_first_move};
 use crate::load::{Load, buyer_name, purchases, write_request};
 use crate::receiver::Receiver;

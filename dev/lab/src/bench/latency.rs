@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::producer::{FutureProducer, FutureRecord};
 
-use super::report::*;
+use super::measures::*;
 use super::rig::{AMPLE_STOCK, Product, Rig, baseline};
 use crate::load::{Load, purchases};
 

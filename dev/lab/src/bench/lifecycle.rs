@@ -6,7 +6,7 @@ use std::time::Instant;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 
-use super::report::*;
+use super::measures::*;
 use super::rig::{AMPLE_STOCK, Rig};
 use crate::load::{Load, write_request};
 use crate::site::Site;

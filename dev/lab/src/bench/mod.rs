@@ -7,6 +7,7 @@ mod designs;
 mod fast_path;
 mod latency;
 mod lifecycle;
+mod measures;
 mod report;
 mod rig;
 mod scale;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::fast_path::ORDERS;
-use super::report::*;
+use super::measures::*;
 use super::rig::{AMPLE_STOCK, Product, Rig, peak_megabytes, rate_from_first_move, when};
 
 const MILLION: usize = 1_000_000;
@@ -40,8 +40,18 @@ pub async fn million(rig: &mut Rig) {
     product.worker.stop();
     product.worker.client.server.env.insert("DOORBUSTER_ORDERS__PAY_GRACE_SECONDS".into(), "0".into());
     product.worker.server.spawn().unwrap();
-    let expiring = rate_from_first_move(MILLION as u64, async || MILLION as u64 - product.stored().await);
-    rig.results.add(EXPIRED, expiring.await);
+    let unpaid = async || product.stored().await.min(MILLION as u64);
+    let expiring = rate_from_first_move(MILLION as u64, async || MILLION as u64 - unpaid().await);
+    let meanwhile = async {
+        // By then the worker has its partitions, and most of the expiry is still ahead.
+        when(async || unpaid().await < MILLION as u64 * 3 / 4).await;
+        let started = Instant::now();
+        product.gateway.stored_order("big", "meanwhile").await;
+        started.elapsed().as_secs_f64() * 1000.0
+    };
+    let (expired, stored_after) = tokio::join!(expiring, meanwhile);
+    rig.results.add(EXPIRED, expired);
+    rig.results.add(STORED_WHILE_EXPIRING, stored_after);
     assert_eq!(product.site.check_books().await["big"]["unpaid"], 0);
 }
 
