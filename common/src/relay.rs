@@ -19,25 +19,17 @@ pub fn publish(
     journal.publish(listing.product.partition, &orders.into_iter().map(Record::Order).collect::<Vec<_>>())
 }
 
-/// Publishes overdue entries again; the worker drops what it has already. Returns how many orders went.
-pub async fn sweep(
-    stock: &Stock,
-    journal: &Journal,
-    listing: &Listing,
-    shelf: Shelf,
-    live: &LiveSale,
-) -> Result<usize> {
+/// Publishes overdue entries again; the worker drops what it has already.
+pub async fn sweep(stock: &Stock, journal: &Journal, listing: &Listing, shelf: Shelf, live: &LiveSale) -> Result<()> {
     let mut overdue: Vec<_> =
         live.outbox.iter().copied().filter(|key| live.now.since(key.written_at()) > OVERDUE).collect();
     overdue.sort();
-    let mut swept = 0;
     for keys in overdue.chunks(ENTRIES_PER_CALL) {
         let orders: Vec<_> =
             stock.outbox_entries(shelf, keys).await?.into_iter().flat_map(|entry| entry.orders).collect();
-        swept += orders.len();
+        crate::metrics::SWEPT_ORDERS.inc_by(orders.len() as u64);
         publish(journal, listing, orders).await?;
         stock.settle(shelf, keys).await?;
     }
-    crate::metrics::SWEPT_ORDERS.inc_by(swept as u64);
-    Ok(swept)
+    Ok(())
 }

@@ -16,7 +16,7 @@ await inBrowser(async (open) => {
     await press(name, page.getByRole("dialog"));
   };
   const figure = (name, value) => page.locator(`#${name} b`, { hasText: new RegExp(`^${value}$`) }).waitFor();
-  const assertInert = async () => assert.equal(await page.locator("main img, dialog img").count(), 0);
+  const assertInert = async () => assert.equal(await page.locator("main img, dialog img, td b").count(), 0);
 
   await fill({ key: HOSTILE });
   await press("Sign in");
@@ -25,7 +25,7 @@ await inBrowser(async (open) => {
   await press("Sign in");
 
   await press("New sale");
-  const texts = { title: HOSTILE, sku: HOSTILE, group: HOSTILE, variants: `${HOSTILE}, 5, ${HOSTILE}` };
+  const texts = { title: HOSTILE, sku: HOSTILE, group: HOSTILE, variants: `<b>S</b>=5=<b>1</b>` };
   await submit("Create", { id: HOSTILE, price: HOSTILE, currency: HOSTILE, starts_at: "2020-01-02T10:00", ...texts });
   await see("id: must be");
   await submit("Create", { id: "hostile" });
@@ -39,7 +39,7 @@ await inBrowser(async (open) => {
   const created = await admin("GET", "sales/hostile");
   assert.deepEqual(
     [created.title, created.variants[0].id, created.starts_at],
-    [HOSTILE, HOSTILE, "2020-01-02T02:00:00.000Z"],
+    [HOSTILE, "<b>S</b>", "2020-01-02T02:00:00.000Z"],
   );
 
   const order = await shop(

@@ -130,7 +130,7 @@ impl Lane {
         self.acknowledged.borrow_mut().extract_if(.., |(of, _)| *of == shelf).map(|(_, key)| key).collect()
     }
 
-    async fn sweep(&self, shelf: Shelf) -> Result<usize> {
+    async fn sweep(&self, shelf: Shelf) -> Result<()> {
         let live = self.app.stock.inspect(shelf).await?;
         relay::sweep(&self.app.stock, &self.app.journal, &self.listing, shelf, &live).await
     }

@@ -49,6 +49,8 @@ export async function call(method, path, body) {
   const operator = session.operator();
   if (operator) headers.set("X-Operator", asBytes(operator));
   const response = await fetch(`admin/v1/${path}`, {
+    // A change may rightly take long. A read that hangs would leave old figures on show.
+    signal: method === "GET" ? AbortSignal.timeout(30_000) : null,
     method,
     headers,
     body: typeof body === "object" ? JSON.stringify(body) : body,

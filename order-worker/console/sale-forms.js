@@ -63,7 +63,7 @@ function termsOf(values, sale) {
 
 /** @param {string} line */
 function variantOf(line) {
-  const [id, stock, sku] = line.split(",").map((part) => part.trim());
+  const [id, stock, sku] = line.split("=").map((part) => part.trim());
   return { id, stock: stock ? Number(stock) : null, sku: sku || null };
 }
 
@@ -74,7 +74,7 @@ export function createSale() {
     field("Stock", "stock", { type: "number", min: "0" }),
     field("Currency", "currency", { required: true }, "Like CNY or USD"),
     ...termFields({ starts_at: new Date().toISOString(), max_per_buyer: 1, pay_within_seconds: 1800 }),
-    textArea("Variants in place of stock, one on each line: id, stock, SKU", "variants", "", 2),
+    textArea("Variants in place of stock, one on each line: id=stock, or id=stock=SKU", "variants", "", 2),
   ];
   dialog("New sale", [div("fields", ...fields)], "Create", async (values) => {
     const stock = values.stock ? Number(values.stock) : null;

@@ -9,7 +9,7 @@ import { meter, stateBadge } from "./sales.js";
 
 /**
  * @typedef {import("./api.js").Sale} Sale
- * @typedef {{ok: boolean, faults: string[], at: string}} Audit
+ * @typedef {{ok: boolean | null, faults: string[], at: string}} Audit
  * @typedef {{at: string, operator: string, action: string}} Action
  * @typedef {{sale: Sale, orders: import("./api.js").Order[], actions: Action[], activity: import("./chart.js").Activity, audit: Audit | null}} Data
  */
@@ -26,7 +26,7 @@ export function sale(id) {
 
   const runAudit = async () => {
     audit = null;
-    const found = await get(`${path}/audit`).catch((error) => ({ ok: false, faults: [messageOf(error)] }));
+    const found = await get(`${path}/audit`).catch((error) => ({ ok: null, faults: [messageOf(error)] }));
     audit = { ...found, at: new Date().toISOString() };
     dispatchEvent(new Event("changed"));
   };
@@ -126,7 +126,7 @@ function health(sale, audit, runAudit) {
       call("POST", `${salePath(sale.id)}/repair`).then(runAudit),
     );
   const rows = facts([
-    ["Audit", audit ? badge(audit.ok ? "clean" : "fault") : "running…"],
+    ["Audit", audit ? badge(audit.ok === null ? "not run" : audit.ok ? "clean" : "fault") : "running…"],
     ["Audited", audit && time(audit.at)],
     ["In Redis", sale.loaded ? "loaded" : sale.archived ? "archived" : "not loaded"],
     ["Rebuilds", sale.epoch - 1],

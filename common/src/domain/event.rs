@@ -24,6 +24,14 @@ pub enum EventKind {
     RefundDue,
 }
 
+impl FromStr for EventKind {
+    type Err = serde_json::Error;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        serde_json::from_value(name.into())
+    }
+}
+
 /// Who did something, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cause {

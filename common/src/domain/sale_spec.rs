@@ -171,6 +171,11 @@ impl SalePatch {
             fields.insert(field.into(), to_raw_value(value).expect("a string is JSON"));
         }
         fields.extend(self.0.clone());
-        from_json::<SaleSpec>(&serde_json::to_vec(&fields).expect("JSON"))?.terms(&product.currency)
+        let mut terms = from_json::<SaleSpec>(&serde_json::to_vec(&fields).expect("JSON"))?.terms(&product.currency)?;
+        // Changing the rate of a waiting room leaves its passes as they are.
+        if let Some((room, before)) = terms.waiting_room.as_mut().zip(sale.terms.waiting_room) {
+            room.pass_seconds = room.pass_seconds.or(before.pass_seconds);
+        }
+        Ok(terms)
     }
 }

@@ -50,8 +50,8 @@ impl Tool {
     /// Like [`Tool::find`], but passes over a program on `PATH` that is not `suitable`.
     pub(crate) fn find_where(&self, suitable: impl Fn(&Path) -> bool) -> Result<PathBuf> {
         let name = self.program;
-        let installed = || on_path(name);
-        if let Some(path) = installed().filter(|path| suitable(path)) {
+        let installed = || on_path(name).filter(|path| suitable(path));
+        if let Some(path) = installed() {
             return Ok(path);
         }
         if let (Some(package), Some(micromamba)) = (self.conda, on_path("micromamba")) {
@@ -69,7 +69,11 @@ impl Tool {
         installed().with_context(|| {
             let debian = self.debian.map(|package| format!(", or run `sudo apt-get install {package}`"));
             let conda = self.conda.map(|_| ", or install micromamba and this command will fetch it");
-            format!("{name} is missing: put it on PATH{}{}", debian.unwrap_or_default(), conda.unwrap_or_default())
+            format!(
+                "{name} is missing or unsuitable: put it on PATH{}{}",
+                debian.unwrap_or_default(),
+                conda.unwrap_or_default()
+            )
         })
     }
 }

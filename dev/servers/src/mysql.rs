@@ -13,6 +13,8 @@ use crate::{Flavor, Server, free_port, secret};
 
 pub fn prepare(plan: &mut Plan) -> Result<()> {
     let program = match plan.topology.flavor {
+        // MariaDB answers to `mysqld` too, and serves where MySQL itself cannot be had.
+        Flavor::RedisAndMysql if on_path("micromamba").is_none() => MYSQL.find()?,
         Flavor::RedisAndMysql => MYSQL.find_where(|program| !is_mariadb(program))?,
         Flavor::ValkeyAndMariadb => MARIADB.find()?,
     };

@@ -1,13 +1,14 @@
 //! Runs commands so that nothing outlives them, even on Ctrl-C.
 
 use std::env;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::signal::{SigHandler, Signal, kill, signal};
+use nix::sys::signal::{SigHandler, Signal, killpg, signal};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
@@ -51,10 +52,12 @@ pub fn cargo(args: &str) -> Command {
 pub fn to_end(command: &mut Command) -> Result<()> {
     ensure!(!interrupted(), "interrupted");
     let program = command.get_program().display().to_string();
-    let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
+    // A group of its own, so that a signal reaches what it has started too.
+    let mut child =
+        command.process_group(0).stdin(Stdio::null()).spawn().with_context(|| format!("cannot run {program}"))?;
     while child.try_wait()?.is_none() {
         if interrupted() {
-            kill(Pid::from_raw(child.id().try_into()?), Signal::SIGTERM)?;
+            killpg(Pid::from_raw(child.id().try_into()?), Signal::SIGTERM)?;
             break;
         }
         std::thread::sleep(Duration::from_millis(50));

@@ -45,7 +45,7 @@ pub struct Filter {
 pub struct Export {
     #[command(flatten)]
     filter: Filter,
-    /// [default: jsonl with --json or a .jsonl file, else csv]
+    /// [default: jsonl for a .jsonl file, or with --json and no file; else csv]
     #[arg(long)]
     format: Option<Format>,
     /// Write here, and not to standard output. The file appears only when it is whole

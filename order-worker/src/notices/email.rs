@@ -65,10 +65,7 @@ impl Email {
             else {
                 continue;
             };
-            ensure!(
-                serde_json::from_value::<EventKind>(kind.into()).is_ok(),
-                "setting email.templates: {name} is not named for an event"
-            );
+            ensure!(kind.parse::<EventKind>().is_ok(), "setting email.templates: {name} is not named for an event");
             let source = std::fs::read_to_string(&path).with_context(|| format!("setting email.templates: {name}"))?;
             templates
                 .add_template_owned(name, source.trim_start_matches('\u{feff}').to_owned())
@@ -98,7 +95,10 @@ impl Email {
                 .map_err(|error| Failure::Passing(error.to_string()))
         };
         let text = render("txt")?.unwrap_or_default();
-        let Some((subject, body)) = text.trim().split_once('\n') else { return Ok(None) };
+        let (subject, body) = text.trim().split_once('\n').unwrap_or((text.trim(), ""));
+        if subject.is_empty() {
+            return Ok(None);
+        }
 
         // The same id on every attempt lets a mailbox drop a repeat.
         let id = format!("<{}.{}@{}>", event.cursor, event.order.order.id, self.from.email.domain());

@@ -7,7 +7,7 @@ mod webhook;
 
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use common::domain::{Event, EventKind, Terms, check_name};
 use common::error::Result;
 use common::settings::Settings;
@@ -53,10 +53,7 @@ impl Receivers {
         for (name, webhook) in &settings.webhooks {
             check_name("the name of a webhook", name)?;
             ensure!(name != "email", "setting webhooks.email: that name is taken by the email to buyers");
-            let kind = |kind: &String| {
-                let known = serde_json::from_value(kind.as_str().into());
-                known.map_err(|error| anyhow::anyhow!("setting webhooks.{name}.events: {error}"))
-            };
+            let kind = |kind: &String| kind.parse().with_context(|| format!("setting webhooks.{name}.events"));
             let kinds = webhook.events.iter().map(kind).collect::<Result<_, _>>()?;
             let channel = Channel::Webhook(Webhook::new(name, webhook, &settings.notices)?);
             receivers.push(Arc::new(Receiver { name: name.clone(), kinds, channel }));

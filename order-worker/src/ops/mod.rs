@@ -26,11 +26,15 @@ pub async fn sale_number(stores: &Stores, id: Option<&str>) -> Result<Option<u32
     }
 }
 
-/// Gives the workers a moment to store what the partition holds now. Returns its end.
-async fn wait_for_backlog(stores: &Stores, partition: i32, patience: Duration) -> Result<i64> {
+/// Gives the workers a moment to store what the partition holds now. Returns its end, and how many
+/// records before that MySQL still lacks.
+async fn wait_for_backlog(stores: &Stores, partition: i32, patience: Duration) -> Result<(i64, i64)> {
     let (end, deadline) = (stores.journal.partition_end(partition).await?, Instant::now() + patience);
-    while stores.ledger.positions().await?.get(&partition).copied().unwrap_or(0) < end && Instant::now() < deadline {
+    loop {
+        let left = (end - stores.ledger.positions().await?.get(&partition).unwrap_or(&0)).max(0);
+        if left == 0 || Instant::now() >= deadline {
+            return Ok((end, left));
+        }
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    Ok(end)
 }

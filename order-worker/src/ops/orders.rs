@@ -89,8 +89,7 @@ impl Run<'_> {
         let concerned = heads.iter().filter(|head| self.filter.sale.is_none_or(|sale| sale == head.number));
         let (mut left, mut patience) = (0, BACKLOG_PATIENCE);
         for partition in concerned.map(|head| head.partition).collect::<BTreeSet<_>>() {
-            let end = super::wait_for_backlog(self.stores, partition, patience).await?;
-            left += (end - self.stores.ledger.positions().await?.get(&partition).unwrap_or(&0)).max(0);
+            left += super::wait_for_backlog(self.stores, partition, patience).await?.1;
             patience = if left > 0 { Duration::ZERO } else { patience };
         }
         Ok(left)

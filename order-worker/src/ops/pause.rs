@@ -15,7 +15,7 @@ use super::sales::follow;
 use crate::loops;
 use crate::stores::Stores;
 
-/// A pause does not wait longer than this for MySQL.
+/// How long a pause waits for MySQL before it stops the sale without it.
 const MYSQL_PATIENCE: Duration = Duration::from_secs(1);
 
 pub enum Target {

@@ -20,13 +20,12 @@ fn buyer_column(row: &Row) -> Option<usize> {
 
 pub fn read_buyers(path: &Path, options: &FileOptions) -> Result<Vec<BuyerId>> {
     let (rows, has_header) = grid::read(path, options, |row| buyer_column(row).is_some())?;
-    let column =
-        if has_header { buyer_column(&rows[0]) } else { rows.first().map(|row| row.cells()[0].0) }.unwrap_or(0);
+    let column = if has_header { buyer_column(&rows[0]) } else { rows.first().map(|row| row.cells[0].0) }.unwrap_or(0);
     let (mut buyers, mut problems) = (BTreeSet::new(), Problems::default());
-    for row in rows.iter().filter(|row| !has_header || row.cells() != rows[0].cells()) {
+    for row in rows.iter().filter(|row| !has_header || row.cells != rows[0].cells) {
         let place = || format!("row {}, column {}", row.number, letters(column));
         let text = row.get(column).ok_or("is blank".to_owned()).and_then(|cell| cell.text());
-        let several = row.cells().len() > 1 || text.as_ref().is_ok_and(|text| text.contains([';', '\t']));
+        let several = row.cells.len() > 1 || text.as_ref().is_ok_and(|text| text.contains([';', '\t']));
         match text.and_then(|text| Ok(BuyerId::try_from(text)?)) {
             _ if several && !has_header => {
                 problems.add(place(), "the row has several values; put buyer_id above the right column")

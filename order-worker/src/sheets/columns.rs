@@ -31,13 +31,12 @@ pub fn plain(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// The field, and whether this is its own name.
-fn field_of(header: &str) -> Option<(&'static str, bool)> {
+fn field_of(header: &str) -> Option<&'static str> {
     let name = plain(header);
-    FIELDS.iter().find_map(|(field, others)| {
-        let own = plain(field) == name;
-        (own || others.contains(&name.as_str())).then_some((*field, own))
-    })
+    FIELDS
+        .iter()
+        .find(|(field, others)| plain(field) == name || others.contains(&name.as_str()))
+        .map(|(field, _)| *field)
 }
 
 pub fn is_header(row: &Row) -> bool {
@@ -53,14 +52,16 @@ pub struct Columns {
 
 impl Columns {
     pub fn of(header: &Row) -> Result<Self> {
-        let width = header.cells().last().map_or(0, |(column, _)| column + 1);
+        let width = header.cells.last().map_or(0, |(column, _)| column + 1);
         let mut columns = Self { found: BTreeMap::new(), ignored: Vec::new(), width };
-        let named_outright = |field| header.texts().any(|(_, text)| field_of(text) == Some((field, true)));
         for (column, text) in header.texts() {
-            match field_of(text).filter(|(field, own)| *own || !named_outright(*field)) {
-                Some((field, _)) => {
+            match field_of(text) {
+                Some(field) => {
                     if let Some((_, other)) = columns.found.insert(field, (column, text.into())) {
-                        bail!("row {}: the columns {other:?} and {text:?} both give {field}", header.number);
+                        bail!(
+                            "row {}: the columns {other:?} and {text:?} both give {field}; rename one",
+                            header.number
+                        );
                     }
                 }
                 None => columns.ignored.push(text.into()),

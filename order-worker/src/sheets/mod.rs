@@ -8,6 +8,7 @@ mod sales;
 #[cfg(test)]
 mod tests;
 mod times;
+mod workbook;
 
 use std::fmt::Display;
 

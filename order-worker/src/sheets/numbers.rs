@@ -2,22 +2,23 @@
 
 use super::grid::Cell;
 
-/// Drops what only decorates a number: spaces between digits, and a currency's sign or code.
+/// Drops a currency's sign or code, and turns spaces and apostrophes between digits into `_`.
 fn bare(text: &str, currency: &str) -> String {
-    let text: String =
-        text.chars().filter(|c| !c.is_whitespace() && !"'’".contains(*c)).map(super::times::narrow).collect();
+    let text: String = text.chars().map(super::times::narrow).collect();
     let symbol =
         iso_currency::Currency::from_code(currency).map(|currency| currency.symbol().symbol).unwrap_or_default();
     let local = if currency == "CNY" { &["RMB", "元", "￥"][..] } else { &[] };
     let signs = [currency, &symbol].into_iter().chain(local.iter().copied()).filter(|sign| !sign.is_empty());
-    signs.fold(text, |text, sign| text.strip_prefix(sign).or(text.strip_suffix(sign)).unwrap_or(&text).into())
+    let text = signs
+        .fold(text, |text, sign| text.strip_prefix(sign).or(text.strip_suffix(sign)).unwrap_or(&text).trim().into());
+    text.replace([' ', '\u{a0}', '\u{202f}', '\'', '’'], "_")
 }
 
 /// The number with a plain decimal point, if this mark gives it a sound reading.
 fn reading(text: &str, mark: char) -> Option<String> {
     let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
     let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
-    let groups: Vec<_> = whole.split(if mark == '.' { ',' } else { '.' }).collect();
+    let groups: Vec<_> = whole.split([if mark == '.' { ',' } else { '.' }, '_']).collect();
     let grouped = match &groups[..] {
         [only] => !only.is_empty() || !fraction.is_empty(),
         [first, middle @ .., last] => {

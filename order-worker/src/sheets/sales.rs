@@ -34,7 +34,7 @@ pub fn read_sales(path: &Path, file: &FileOptions, values: &ValueOptions) -> Res
     let (rows, has_header) = grid::read(path, file, is_header)?;
     ensure!(has_header, "no row names the columns; it needs id, title, price, currency, stock and starts_at");
     let (columns, header) = (Columns::of(&rows[0])?, &rows[0]);
-    let rows: Vec<_> = rows.iter().filter(|row| row.cells() != header.cells()).collect();
+    let rows: Vec<_> = rows.iter().filter(|row| row.cells != header.cells).collect();
     ensure!(
         (1..=MAX_ROWS).contains(&rows.len()),
         "a sheet has 1 to {MAX_ROWS} rows below its header, and this has {}",
@@ -49,7 +49,7 @@ pub fn read_sales(path: &Path, file: &FileOptions, values: &ValueOptions) -> Res
     let reader = Reader::new(&columns, &rows, values);
     let (mut problems, mut groups, mut group_of) = (Problems::default(), Vec::<Vec<&Row>>::new(), HashMap::new());
     for row in rows {
-        if let Some((column, _)) = row.cells().iter().find(|(column, _)| *column >= columns.width) {
+        if let Some((column, _)) = row.cells.iter().find(|(column, _)| *column >= columns.width) {
             let place = format!("row {}, column {}", row.number, letters(*column));
             problems.add(place, "has a value and no header; is a separator inside a cell not quoted?");
         }
@@ -125,6 +125,13 @@ impl<'a> Reader<'a> {
         number.parse().map_err(|_| format!("{number} is not a whole number in range"))
     }
 
+    fn stock(&self, row: &Row) -> Result<u64, Fault> {
+        if self.columns.position("stock").is_some_and(|column| row.merged.contains(&column)) {
+            return Err(("stock", "is merged with the row above, and rows cannot share a stock".into()));
+        }
+        self.required(row, "stock", |cell| self.whole(cell))
+    }
+
     fn time(&self, cell: &Cell) -> Result<Time, String> {
         times::time(cell, &self.options)
     }
@@ -155,11 +162,7 @@ impl<'a> Reader<'a> {
                 return Err((field, format!("differs from row {}; a sale's variants share it", first.number)));
             }
         }
-        Ok(VariantSpec {
-            id,
-            sku: self.optional(row, "sku", Cell::text)?,
-            stock: self.required(row, "stock", |cell| self.whole(cell))?,
-        })
+        Ok(VariantSpec { id, sku: self.optional(row, "sku", Cell::text)?, stock: self.stock(row)? })
     }
 
     fn spec(&self, row: &Row) -> Result<SaleSpec, Fault> {
@@ -175,7 +178,7 @@ impl<'a> Reader<'a> {
             title: self.required(row, "title", one_line)?,
             sku: self.optional(row, "sku", Cell::text)?,
             price: self.required(row, "price", |cell| numbers::decimal(cell, self.mark, &currency))?,
-            stock: Some(self.required(row, "stock", |cell| self.whole(cell))?),
+            stock: Some(self.stock(row)?),
             variants: None,
             max_per_buyer: self.optional(row, "max_per_buyer", |cell| self.whole(cell))?,
             starts_at: self.required(row, "starts_at", |cell| self.time(cell))?,

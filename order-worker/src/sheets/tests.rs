@@ -38,6 +38,7 @@ fn a_sheet_reads_the_same_however_it_was_saved() {
         CLEAN.to_owned(),
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
         CLEAN.replace('\n', "\r"),
+        CLEAN.trim_end().replace("3699.00", "3'699.00 CNY").replace("1500", "1\u{a0}500"),
         CLEAN.replace(',', "\t"),
         CLEAN.replace(',', " , ").replace("CNY", "cny").replace("starts_at", "Start Time"),
         format!("sep=;\n{}", CLEAN.replace(',', ";").replace("3699.00", "3.699,00 ¥").replace("1500", "1.500")),
@@ -94,7 +95,10 @@ fn a_damaged_cell_is_named() {
         ("3699.00", "$3699", "column D (price)"),
         ("1500", "-1", "column F (stock)"),
         ("1500", "1.5", "column F (stock)"),
-        (",sku,", ",Price,", "both give price"),
+        (",sku,", ",Sale price,", "both give price"),
+        ("1500", "10 20", "column F (stock)"),
+        ("2027-01-13", "27/01/13", "column G (starts_at)"),
+        ("手机", "\"手机", "row 2 opens a quote that is never closed"),
         (",stock,", ",stok,", "no column for stock"),
         ("10:00\n", "10:00\n\nphone,Again,1,1,CNY,1,2027-01-13 10:00", "is in more than one row"),
     ] {
@@ -102,6 +106,13 @@ fn a_damaged_cell_is_named() {
         assert!(error.contains(named), "{error}");
     }
     assert!(read(&include_bytes!("samples/sales.xlsx")[..2000]).contains("not a whole xlsx"));
+}
+
+#[test]
+fn a_merged_cell_counts_for_its_rows_unless_it_is_a_stock_and_a_bare_date_is_not_midnight() {
+    let error = read(include_bytes!("samples/merged.xlsx"));
+    let problems: Vec<_> = error.lines().skip(1).map(|line| line.trim().split_once(':').unwrap().0).collect();
+    assert_eq!(problems, ["row 3, column G (ends_at)", "row 5, column E (stock)"], "{error}");
 }
 
 #[test]

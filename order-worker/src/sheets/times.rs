@@ -65,6 +65,11 @@ fn dates(text: &str) -> (Option<NaiveDate>, Option<NaiveDate>) {
     if let Some(date) = YEAR_FIRST.iter().chain(NAMED_MONTH).find_map(|format| parse(format)) {
         return (Some(date), Some(date));
     }
+    // 27/01/13 may have its year first, and a wrong guess would open the sale at once.
+    let short_year_first = |separator| NaiveDate::parse_from_str(text, &["%y", "%m", "%d"].join(separator)).ok();
+    if ["/", "-", "."].into_iter().filter_map(short_year_first).any(|date| chrono::Datelike::year(&date) >= 2026) {
+        return (None, None);
+    }
     let any_separator =
         |order: &str| ["/", "-", "."].iter().find_map(|separator| parse(&order.replace(' ', separator)));
     (any_separator("%d %m %Y"), any_separator("%m %d %Y"))
@@ -97,6 +102,7 @@ pub fn time(cell: &Cell, options: &ValueOptions) -> Result<Time, String> {
         Cell::DateTime(time) => {
             ((*time + chrono::Duration::milliseconds(500)).with_nanosecond(0).unwrap_or(*time), None)
         }
+        Cell::Date(date) => from_text(&date.to_string(), None)?,
         cell => from_text(&cell.text()?, options.date_order)?,
     };
     let utc = match written_offset.map(Zone::Fixed).or(options.timezone) {

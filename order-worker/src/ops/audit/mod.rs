@@ -45,7 +45,7 @@ pub async fn audit(stores: &Stores, sale: u32) -> Result<Audit> {
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
-    Err(Code::Unavailable.because("the sale is still being rebuilt; is a worker running?").into())
+    Err(Code::Unavailable.because("the sale is still being rebuilt").into())
 }
 
 /// Makes Redis follow MySQL again if the audit finds a fault, and returns the audit after that.
@@ -78,7 +78,8 @@ async fn attempt(stores: &Stores, sale: u32) -> Result<Option<Audit>> {
             None
         }
     };
-    let end = if live.is_some() { super::wait_for_backlog(stores, head.partition, BACKLOG_PATIENCE).await? } else { 0 };
+    let end =
+        if live.is_some() { super::wait_for_backlog(stores, head.partition, BACKLOG_PATIENCE).await?.0 } else { 0 };
     let snapshot = stores.ledger.snapshot(sale).await?;
     if snapshot.stored.head.shelf() != shelf {
         return Ok(None);
