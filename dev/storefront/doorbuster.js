@@ -26,7 +26,7 @@ export class Refusal extends Error {
 export const sleep = (seconds) => new Promise((resume) => setTimeout(resume, seconds * 1000));
 
 /**
- * Sends the very same request until its answer is final. No answer, a 429 and a 5xx are not: the
+ * Sends the very same request until its answer is final. No answer, a 408, a 429 and a 5xx are not: the
  * purchase may have been accepted all the same, and only asking again tells.
  * @param {string} url
  * @param {RequestInit} init
@@ -36,7 +36,9 @@ export async function untilFinal(url, init = {}) {
   for (let attempt = 0; ; attempt++) {
     const response = await fetch(url, { ...init, signal: AbortSignal.timeout(20_000) }).catch(() => null);
     const body =
-      response && response.status < 500 && response.status !== 429 ? await response.json().catch(() => null) : null;
+      response && response.status < 500 && ![408, 429].includes(response.status)
+        ? await response.json().catch(() => null)
+        : null;
     if (body && response?.ok) return body;
     if (body) throw new Refusal(body);
     // The random part keeps a crowd that failed together from coming back together.

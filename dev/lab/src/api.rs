@@ -55,7 +55,7 @@ impl Answer {
 
     /// Whether the client is meant to send the same request again.
     pub fn is_transient(&self) -> bool {
-        matches!(self.status, 0 | 429 | 503)
+        matches!(self.status, 0 | 408 | 429 | 503)
     }
 }
 
