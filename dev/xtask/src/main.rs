@@ -5,6 +5,7 @@ mod dist;
 mod run;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::{Args, Parser, Subcommand};
@@ -83,9 +84,19 @@ struct OneServer {
     place: Place,
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    perform(Task::parse()).map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn perform(task: Task) -> Result<()> {
     run::catch_interrupts()?;
-    match Task::parse() {
+    match task {
         Task::Demo(forwarded) => run::lab("demo", &forwarded.args),
         Task::Bench(forwarded) => run::lab("bench", &forwarded.args),
         Task::Chaos(forwarded) => run::lab("chaos", &forwarded.args),

@@ -13,8 +13,9 @@ function advance_line(state, now)
         state.admitted = 0
     elseif state.paused == 0 and left > 0 then
         local seconds = math.max(0, now - math.max(state.admitted_at, state.starts_at)) / 1000
-        local ceiling = state.joined + math.max(1, state.admit_per_second / 20)
-        state.admitted = math.max(state.admitted, math.min(ceiling, state.admitted + seconds * state.admit_per_second))
+        state.admitted = state.admitted + seconds * state.admit_per_second
     end
+    -- This also takes back what was saved up under a higher rate.
+    state.admitted = math.min(state.admitted, state.joined + math.max(1, state.admit_per_second / 20))
     redis.call("HSET", KEYS[1], "admitted", state.admitted, "admitted_at", now)
 end

@@ -70,6 +70,10 @@ async fn the_line_moves_at_its_rate_whoever_leaves_and_saves_nothing_up() {
     worker.edit("drop", json!({"waiting_room": {"admit_per_second": 1000}})).await.is(200);
     within(10, "the new rate", async || visit(&gateway, Method::GET, 299).await.body["pass"].as_str().map(drop)).await;
     has(&worker.read("/sales/drop").await, json!({"joined": 300, "admitted": 300}));
+
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    worker.edit("drop", json!({"waiting_room": {"admit_per_second": 1}})).await.is(200);
+    assert!(positions(&gateway, Method::POST, 300..340).await[39] > 0, "the higher rate left a burst behind");
 }
 
 #[tokio::test(flavor = "multi_thread")]
