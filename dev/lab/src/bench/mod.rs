@@ -71,14 +71,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         }
     }
     // These are long enough to be steady in one round.
-    if wanted(Suite::Crowd) {
-        crowd::run(&mut rig).await;
+    for suite in [Suite::Crowd, Suite::Million, Suite::FiveMillion].into_iter().filter(|suite| wanted(*suite)) {
+        // A run that is cut short keeps what it has measured.
+        report::write(&rig.results, &options.out)?;
+        match suite {
+            Suite::Crowd => crowd::run(&mut rig).await,
+            Suite::Million => scale::million(&mut rig).await,
+            _ => scale::five_million(&mut rig).await,
+        }
     }
-    if wanted(Suite::Million) {
-        scale::million(&mut rig).await;
-    }
-    if wanted(Suite::FiveMillion) {
-        scale::five_million(&mut rig).await;
-    }
-    report::write(&rig.results, &options.out)
+    let text = report::write(&rig.results, &options.out)?;
+    println!("\n{text}\nThe report, its JSON and a chart are in {}", options.out.display());
+    Ok(())
 }

@@ -109,7 +109,7 @@ pub fn figure(value: f64) -> String {
     }
 }
 
-pub fn write(results: &Results, dir: &Path) -> anyhow::Result<()> {
+pub fn write(results: &Results, dir: &Path) -> anyhow::Result<String> {
     let mut text = String::from("| Design | Accepted/s | Stored/s | p50, ms | p99, ms | CPU/order, µs | Audit |\n");
     text += "| --- | ---: | ---: | ---: | ---: | ---: | --- |\n";
     for DesignResult { title, figures, verdict } in &results.designs {
@@ -151,6 +151,5 @@ pub fn write(results: &Results, dir: &Path) -> anyhow::Result<()> {
     std::fs::write(dir.join("report.md"), &text)?;
     std::fs::write(dir.join("results.json"), format!("{all:#}\n"))?;
     std::fs::write(dir.join("chart.svg"), super::chart::stored_per_second(&results.designs))?;
-    println!("\n{text}\nThe report, its JSON and a chart are in {}", dir.display());
-    Ok(())
+    Ok(text)
 }
