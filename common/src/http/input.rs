@@ -9,9 +9,11 @@ use actix_web::http::header::CONTENT_LENGTH;
 use actix_web::web::BytesMut;
 use actix_web::{FromRequest, HttpRequest, dev};
 use futures_util::StreamExt;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use utoipa::IntoParams;
 
-use crate::domain::from_json;
+use crate::domain::{from_json, page_size};
 use crate::error::{Code, Error, Refusal, Result, invalid};
 
 /// actix-web's own time-out ends with the headers.
@@ -67,6 +69,25 @@ impl<T: DeserializeOwned> FromRequest for Query<T> {
         let pairs = form_urlencoded::parse(request.query_string().as_bytes());
         let parsed = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
         ready(parsed.map(Self).map_err(|error| invalid(&error.path().to_string(), error.inner()).into()))
+    }
+}
+
+/// The part of a query that every list shares.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Paging {
+    pub after: Option<String>,
+    #[param(minimum = 1, maximum = 1000)]
+    pub limit: Option<u32>,
+}
+
+impl Paging {
+    pub fn cursor<T: FromStr<Err: Display>>(&self) -> Result<Option<T>, Refusal> {
+        parse_field("after", self.after.as_deref())
+    }
+
+    pub fn size(&self) -> Result<u32, Refusal> {
+        page_size(self.limit)
     }
 }
 

@@ -9,7 +9,7 @@ use actix_web::HttpResponse;
 use actix_web::http::header::{AUTHORIZATION, HeaderMap};
 
 pub use self::access::Access;
-pub use self::input::{Body, Query, parse_field};
+pub use self::input::{Body, Paging, Query, parse_field};
 pub use self::problem::{Problem, no_such_route, resource};
 pub use self::spec::finish_spec;
 

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use actix_web::{HttpRequest, HttpResponse};
-use common::domain::{OrderView, Page, Status, StoredOrder, page_size};
+use common::domain::{OrderView, Page, Status, StoredOrder};
 use common::error::Result;
-use common::http::{Query, parse_field};
+use common::http::{Paging, Query};
 use common::ledger::OrderFilter;
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -42,20 +42,22 @@ pub async fn show(
 pub struct OrdersQuery {
     #[param(inline)]
     status: Option<Status>,
-    after: Option<String>,
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<u32>,
 }
 
 /// List the buyer's stored orders
 ///
 /// The newest sale comes first, and within a sale the newest order.
 #[utoipa::path(
-    get, path = "/v1/orders", operation_id = "list_orders", security(("buyer" = []), ("shop" = [])), params(OrdersQuery),
+    get, path = "/v1/orders", operation_id = "list_orders", security(("buyer" = []), ("shop" = [])), params(OrdersQuery, Paging),
     responses((status = 200, description = "A page of orders", body = Page<OrderView>)),
 )]
-pub async fn list(app: App, Buyer(buyer): Buyer, Query(query): Query<OrdersQuery>) -> Result<HttpResponse> {
-    let (size, after) = (page_size(query.limit)?, parse_field("after", query.after.as_deref())?);
+pub async fn list(
+    app: App,
+    Buyer(buyer): Buyer,
+    Query(query): Query<OrdersQuery>,
+    Query(paging): Query<Paging>,
+) -> Result<HttpResponse> {
+    let (size, after) = (paging.size()?, paging.cursor()?);
     let filter = OrderFilter { buyer: Some(buyer), status: query.status, newest_first: true, ..OrderFilter::default() };
     let (ledger, _turn) = app.orders.list_reader().await?;
     let page = ledger.order_page(&filter, after, size).await?;

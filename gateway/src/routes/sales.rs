@@ -1,8 +1,8 @@
 use actix_web::http::header::{CACHE_CONTROL, ContentType, HeaderName, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse};
-use common::domain::{Page, SaleState, SaleView, Time, page_size};
+use common::domain::{Page, SaleState, SaleView, Time};
 use common::error::Result;
-use common::http::{Query, parse_field};
+use common::http::{Paging, Query};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -17,20 +17,17 @@ pub struct SalesQuery {
     group: Option<String>,
     #[param(inline)]
     state: Option<SaleState>,
-    after: Option<String>,
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<u32>,
 }
 
 /// List sales
 ///
 /// In the order of their creation, until they are archived.
 #[utoipa::path(
-    get, path = "/v1/sales", operation_id = "list_sales", params(SalesQuery),
+    get, path = "/v1/sales", operation_id = "list_sales", params(SalesQuery, Paging),
     responses((status = 200, description = "A page of sales", body = Page<SaleView>)),
 )]
-pub async fn list(app: App, Query(query): Query<SalesQuery>) -> Result<HttpResponse> {
-    let (size, after) = (page_size(query.limit)?, parse_field::<u32>("after", query.after.as_deref())?);
+pub async fn list(app: App, Query(query): Query<SalesQuery>, Query(paging): Query<Paging>) -> Result<HttpResponse> {
+    let (size, after) = (paging.size()?, paging.cursor::<u32>()?);
     let sales = app.catalogue.sales().await?;
     let wanted = sales.iter().filter(|sale| {
         Some(sale.number) > after

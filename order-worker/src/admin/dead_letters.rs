@@ -2,9 +2,9 @@ use std::num::NonZeroU32;
 
 use actix_web::HttpResponse;
 use actix_web::web::Path;
-use common::domain::{OrderId, Page, Time, check_text, page_size};
+use common::domain::{OrderId, Page, Time, check_text};
 use common::error::{Result, invalid};
-use common::http::{Query, parse_field};
+use common::http::{Paging, Query, parse_field};
 use common::ledger::{DeadLetter, LetterState, Reason};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -27,20 +27,21 @@ pub struct LettersQuery {
     since: Option<Time>,
     #[param(inline)]
     until: Option<Time>,
-    after: Option<String>,
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<u32>,
 }
 
 /// List dead letters
 #[utoipa::path(
-    get, path = "/admin/v1/dead-letters", operation_id = "list_dead_letters", params(LettersQuery),
+    get, path = "/admin/v1/dead-letters", operation_id = "list_dead_letters", params(LettersQuery, Paging),
     responses((status = 200, description = "A page of dead letters", body = Page<DeadLetter>)),
 )]
-pub async fn list(Operator { stores, .. }: Operator, Query(query): Query<LettersQuery>) -> Result<HttpResponse> {
-    let LettersQuery { id, sale, reason, state, since, until, after, limit } = query;
+pub async fn list(
+    Operator { stores, .. }: Operator,
+    Query(query): Query<LettersQuery>,
+    Query(paging): Query<Paging>,
+) -> Result<HttpResponse> {
+    let LettersQuery { id, sale, reason, state, since, until } = query;
     let selection = Selection { ids: Vec::from_iter(parse_field("id", id.as_deref())?), sale, reason, since, until };
-    let (after, size) = (parse_field("after", after.as_deref())?, page_size(limit)?);
+    let (after, size) = (paging.cursor()?, paging.size()?);
     Ok(HttpResponse::Ok().json(dead_letters::page(&stores, &selection, state.unwrap_or_default(), after, size).await?))
 }
 

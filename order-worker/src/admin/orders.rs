@@ -1,8 +1,8 @@
 use actix_web::HttpResponse;
 use actix_web::web::Path;
-use common::domain::{BuyerId, Event, EventView, OrderId, OrderView, Page, Status, StoredOrder, check_text, page_size};
+use common::domain::{BuyerId, Event, EventView, OrderId, OrderView, Page, Status, StoredOrder, check_text};
 use common::error::{Result, order_not_found};
-use common::http::{Query, parse_field};
+use common::http::{Paging, Query, parse_field};
 use common::ledger::OrderFilter;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -17,39 +17,41 @@ pub struct OrdersQuery {
     #[param(inline)]
     status: Option<Status>,
     newest_first: Option<bool>,
-    after: Option<String>,
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<u32>,
 }
 
-async fn page(operator: &Operator, sale: Option<u32>, query: OrdersQuery) -> Result<HttpResponse> {
+async fn page(operator: &Operator, sale: Option<u32>, query: OrdersQuery, paging: Paging) -> Result<HttpResponse> {
     let (buyer, newest_first) =
         (parse_field("buyer_id", query.buyer_id.as_deref())?, query.newest_first.unwrap_or(false));
     let filter = OrderFilter { sale, buyer, status: query.status, newest_first, unit_price: None };
-    let page = operator
-        .stores
-        .ledger
-        .order_page(&filter, parse_field("after", query.after.as_deref())?, page_size(query.limit)?)
-        .await?;
+    let page = operator.stores.ledger.order_page(&filter, paging.cursor()?, paging.size()?).await?;
     Ok(HttpResponse::Ok().json(page.map(StoredOrder::view)))
 }
 
 /// List a sale's stored orders
 #[utoipa::path(
-    get, path = "/admin/v1/sales/{sale}/orders", operation_id = "list_sale_orders", params(("sale" = String, Path), OrdersQuery),
+    get, path = "/admin/v1/sales/{sale}/orders", operation_id = "list_sale_orders", params(("sale" = String, Path), OrdersQuery, Paging),
     responses((status = 200, description = "A page of orders", body = Page<OrderView>)),
 )]
-pub async fn of_sale(operator: Operator, id: Path<String>, Query(query): Query<OrdersQuery>) -> Result<HttpResponse> {
-    page(&operator, Some(operator.stores.ledger.sale(&id).await?.head.number), query).await
+pub async fn of_sale(
+    operator: Operator,
+    id: Path<String>,
+    Query(query): Query<OrdersQuery>,
+    Query(paging): Query<Paging>,
+) -> Result<HttpResponse> {
+    page(&operator, Some(operator.stores.ledger.sale(&id).await?.head.number), query, paging).await
 }
 
 /// List stored orders of all sales
 #[utoipa::path(
-    get, path = "/admin/v1/orders", operation_id = "list_orders", params(OrdersQuery),
+    get, path = "/admin/v1/orders", operation_id = "list_orders", params(OrdersQuery, Paging),
     responses((status = 200, description = "A page of orders", body = Page<OrderView>)),
 )]
-pub async fn list(operator: Operator, Query(query): Query<OrdersQuery>) -> Result<HttpResponse> {
-    page(&operator, None, query).await
+pub async fn list(
+    operator: Operator,
+    Query(query): Query<OrdersQuery>,
+    Query(paging): Query<Paging>,
+) -> Result<HttpResponse> {
+    page(&operator, None, query, paging).await
 }
 
 #[derive(Serialize, ToSchema)]

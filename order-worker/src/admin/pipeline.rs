@@ -1,8 +1,8 @@
 use actix_web::HttpResponse;
 use actix_web::web::Data;
-use common::domain::{Page, Time, page_size};
+use common::domain::{Page, Time};
 use common::error::{Code, Result};
-use common::http::{Query, ok, parse_field};
+use common::http::{Paging, Query, ok};
 use common::ledger::{OperatorAction, Retry};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
@@ -24,19 +24,20 @@ pub async fn status(operator: Operator) -> Result<HttpResponse> {
 #[into_params(parameter_in = Query)]
 pub struct ActionsQuery {
     sale: Option<String>,
-    after: Option<String>,
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<u32>,
 }
 
 /// What operators did, newest first
 #[utoipa::path(
-    get, path = "/admin/v1/actions", params(ActionsQuery),
+    get, path = "/admin/v1/actions", params(ActionsQuery, Paging),
     responses((status = 200, description = "A page of actions", body = Page<OperatorAction>)),
 )]
-pub async fn actions(Operator { stores, .. }: Operator, Query(query): Query<ActionsQuery>) -> Result<HttpResponse> {
-    let (size, sale) = (page_size(query.limit)?, ops::sale_number(&stores, query.sale.as_deref()).await?);
-    let actions = stores.ledger.actions(sale, parse_field("after", query.after.as_deref())?, size + 1).await?;
+pub async fn actions(
+    Operator { stores, .. }: Operator,
+    Query(query): Query<ActionsQuery>,
+    Query(paging): Query<Paging>,
+) -> Result<HttpResponse> {
+    let (size, sale) = (paging.size()?, ops::sale_number(&stores, query.sale.as_deref()).await?);
+    let actions = stores.ledger.actions(sale, paging.cursor()?, size + 1).await?;
     Ok(HttpResponse::Ok().json(Page::of(actions, size, |last| last.id.to_string())))
 }
 
@@ -44,23 +45,20 @@ pub async fn actions(Operator { stores, .. }: Operator, Query(query): Query<Acti
 #[into_params(parameter_in = Query)]
 pub struct NoticesQuery {
     receiver: Option<String>,
-    after: Option<String>,
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<u32>,
 }
 
 /// Notices that have not been delivered
 #[utoipa::path(
-    get, path = "/admin/v1/notices", params(NoticesQuery),
+    get, path = "/admin/v1/notices", params(NoticesQuery, Paging),
     responses((status = 200, description = "A page of notices", body = Page<Retry>)),
 )]
-pub async fn notices(operator: Operator, Query(query): Query<NoticesQuery>) -> Result<HttpResponse> {
-    let page = ops::notices::failed(
-        &operator.stores,
-        query.receiver.as_deref(),
-        query.after.as_deref(),
-        page_size(query.limit)?,
-    );
+pub async fn notices(
+    operator: Operator,
+    Query(query): Query<NoticesQuery>,
+    Query(paging): Query<Paging>,
+) -> Result<HttpResponse> {
+    let page =
+        ops::notices::failed(&operator.stores, query.receiver.as_deref(), paging.after.as_deref(), paging.size()?);
     Ok(HttpResponse::Ok().json(page.await?))
 }
 

@@ -4,7 +4,7 @@ use actix_web::http::header::LOCATION;
 use actix_web::web::Path;
 use common::domain::{Page, SalePatch, SaleSpec, SaleState};
 use common::error::Result;
-use common::http::{Query, parse_field};
+use common::http::{Paging, Query};
 use common::ledger::SaleFilter;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
@@ -23,20 +23,21 @@ pub struct SalesQuery {
     state: Option<SaleState>,
     /// Whether to list archived sales too.
     archived: Option<bool>,
-    after: Option<String>,
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<u32>,
 }
 
 /// List sales
 #[utoipa::path(
-    get, path = "/admin/v1/sales", operation_id = "list_sales", params(SalesQuery),
+    get, path = "/admin/v1/sales", operation_id = "list_sales", params(SalesQuery, Paging),
     responses((status = 200, description = "A page of sales", body = Page<SaleOverview>)),
 )]
-pub async fn list(operator: Operator, Query(query): Query<SalesQuery>) -> Result<HttpResponse> {
+pub async fn list(
+    operator: Operator,
+    Query(query): Query<SalesQuery>,
+    Query(paging): Query<Paging>,
+) -> Result<HttpResponse> {
     let filter = SaleFilter { group: query.group, with_archived: query.archived.unwrap_or(false) };
-    let after = parse_field("after", query.after.as_deref())?;
-    Ok(HttpResponse::Ok().json(overview::sale_page(&operator.stores, &filter, query.state, after, query.limit).await?))
+    let after = paging.cursor()?;
+    Ok(HttpResponse::Ok().json(overview::sale_page(&operator.stores, &filter, query.state, after, paging.limit).await?))
 }
 
 /// Create a sale
