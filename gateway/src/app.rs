@@ -14,10 +14,11 @@ use common::journal::{Directory, Journal, Listing};
 use common::ledger::Ledger;
 use common::settings::Settings;
 use common::stock::{MAX_BATCH, Stock};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use crate::auth::Authenticator;
+use crate::brake::Brake;
 use crate::catalogue::Catalogue;
 use crate::challenge::Challenges;
 use crate::limits::Limits;
@@ -66,7 +67,15 @@ pub struct Thread {
     pub purchases: Lanes<purchases::Question, purchases::Answer>,
     pub visits: Lanes<room::Question, room::Answer>,
     pub requests: metrics::Requests,
+    pub brake: Brake,
     in_flight: Semaphore,
+}
+
+impl Thread {
+    /// One of `gateway.max_in_flight`.
+    pub fn take_place(&self) -> Result<SemaphorePermit<'_>> {
+        Ok(self.in_flight.try_acquire().map_err(|_| batcher::overloaded())?)
+    }
 }
 
 impl Deref for Thread {
@@ -87,6 +96,7 @@ impl App {
             purchases: Lanes::default(),
             visits: Lanes::default(),
             requests: metrics::Requests::default(),
+            brake: Brake::new(),
             in_flight: Semaphore::new(services.settings.gateway.max_in_flight.get() as usize),
             services,
         }))
@@ -131,7 +141,7 @@ impl<Q, A> Lanes<Q, A> {
         question: Q,
         serve: fn(App, Arc<Listing>, Batches<Q, A>) -> F,
     ) -> Result<A> {
-        let _permit = app.in_flight.try_acquire().map_err(|_| batcher::overloaded())?;
+        let _place = app.take_place()?;
         let start = || {
             let (lane, batches) = batcher::channel(MAX_BATCH, app.settings.gateway.max_in_flight.get() as usize);
             actix_web::rt::spawn(serve(app.clone(), listing.clone(), batches));

@@ -2,6 +2,7 @@
 
 mod app;
 mod auth;
+mod brake;
 mod cached;
 mod catalogue;
 mod challenge;
