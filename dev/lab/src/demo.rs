@@ -30,7 +30,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     println!("\n{BUYERS} buyers rush {UNITS} phones");
     let requests = purchases(&Tokens::sign(&gateway.secret, BUYERS), &["phone-10am".into()], 0);
     let report = Load::counted(gateway.server.port, BUYERS).run(requests).await;
-    let (accepted, refused, seconds) = (report.count(202), report.count(409), report.elapsed.as_secs_f64());
+    let (accepted, refused, seconds) = (report.count(202), report.count(409), report.started.elapsed().as_secs_f64());
     println!(
         "  accepted  {accepted:>6}\n  sold out  {refused:>6}\n  other     {:>6}",
         report.total() - accepted - refused

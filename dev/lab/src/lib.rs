@@ -9,6 +9,7 @@ pub mod proxy;
 pub mod receiver;
 pub mod site;
 pub mod stores;
+pub mod usage;
 
 use std::time::{Duration, Instant};
 

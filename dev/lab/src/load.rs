@@ -116,35 +116,52 @@ impl Load {
 }
 
 pub struct Report {
-    /// Microseconds, by status. A connection that failed counts as status 0.
-    pub latency: BTreeMap<u16, Histogram<u64>>,
+    /// By status. A connection that failed counts as status 0.
+    answers: BTreeMap<u16, Answers>,
     pub started: Instant,
-    pub elapsed: Duration,
+}
+
+struct Answers {
+    micros: Histogram<u64>,
+    last_at: Instant,
+}
+
+impl Answers {
+    fn new() -> Self {
+        Self { micros: Histogram::new(3).unwrap(), last_at: Instant::now() }
+    }
+
+    fn record(&mut self, sent: Instant) {
+        self.last_at = Instant::now();
+        self.micros.record((self.last_at - sent).as_micros() as u64).unwrap();
+    }
 }
 
 impl Report {
     pub fn count(&self, status: u16) -> u64 {
-        self.latency.get(&status).map_or(0, Histogram::len)
+        self.answers.get(&status).map_or(0, |answers| answers.micros.len())
     }
 
     pub fn total(&self) -> u64 {
-        self.latency.values().map(Histogram::len).sum()
+        self.answers.values().map(|answers| answers.micros.len()).sum()
     }
 
+    /// From the start to the last answer with this status.
     pub fn rate(&self, status: u16) -> f64 {
-        self.count(status) as f64 / self.elapsed.as_secs_f64()
+        let rate = |answers: &Answers| answers.micros.len() as f64 / (answers.last_at - self.started).as_secs_f64();
+        self.answers.get(&status).map_or(0.0, rate)
     }
 
     /// The rate, which counts only if every answer had this status.
     #[track_caller]
     pub fn rate_of_only(&self, status: u16) -> f64 {
-        let counts: Vec<_> = self.latency.iter().map(|(status, latency)| (status, latency.len())).collect();
+        let counts: Vec<_> = self.answers.iter().map(|(status, answers)| (status, answers.micros.len())).collect();
         assert_eq!(self.count(status), self.total(), "expected only {status}, and got {counts:?}");
         self.rate(status)
     }
 
     pub fn millis(&self, status: u16, quantile: f64) -> f64 {
-        self.latency.get(&status).map_or(f64::NAN, |latency| latency.value_at_quantile(quantile) as f64 / 1000.0)
+        self.answers.get(&status).map_or(f64::NAN, |answers| answers.micros.value_at_quantile(quantile) as f64 / 1000.0)
     }
 }
 
@@ -155,11 +172,9 @@ async fn drive(load: Load, requests: Requests) -> Report {
         socket.set_nodelay(true).unwrap();
         sockets.push(socket);
     }
-    let (started, next, latency) = (Instant::now(), Rc::new(Cell::new(0)), Rc::new(RefCell::new(BTreeMap::new())));
-    let last_answer = Rc::new(Cell::new(started));
+    let (started, next, answers) = (Instant::now(), Rc::new(Cell::new(0)), Rc::new(RefCell::new(BTreeMap::new())));
     let connections = sockets.into_iter().map(|mut socket| {
-        let (load, requests, next, latency, last_answer) =
-            (load.clone(), requests.clone(), next.clone(), latency.clone(), last_answer.clone());
+        let (load, requests, next, answers) = (load.clone(), requests.clone(), next.clone(), answers.clone());
         tokio::task::spawn_local(async move {
             let mut buffer = Vec::with_capacity(1024);
             loop {
@@ -177,14 +192,7 @@ async fn drive(load: Load, requests: Requests) -> Report {
                 requests(number, &mut buffer);
                 let sent = due.min(Instant::now());
                 let status = exchange(&mut socket, &mut buffer).await.unwrap_or(0);
-                last_answer.set(Instant::now());
-                let micros = (last_answer.get() - sent).as_micros() as u64;
-                latency
-                    .borrow_mut()
-                    .entry(status)
-                    .or_insert_with(|| Histogram::new(3).unwrap())
-                    .record(micros)
-                    .unwrap();
+                answers.borrow_mut().entry(status).or_insert_with(Answers::new).record(sent);
                 match status {
                     0 => return socket,
                     503 if load.obeys_retry_after => tokio::time::sleep(Duration::from_secs(1)).await,
@@ -194,7 +202,7 @@ async fn drive(load: Load, requests: Requests) -> Report {
         })
     });
     futures_util::future::join_all(connections.collect::<Vec<_>>()).await;
-    Report { latency: latency.take(), started, elapsed: last_answer.get() - started }
+    Report { answers: answers.take(), started }
 }
 
 async fn exchange(socket: &mut TcpStream, buffer: &mut Vec<u8>) -> Option<u16> {

@@ -36,9 +36,11 @@ measures! {
     PEAK = "Peak accepted/s, worker running";
     OVERLOADED = "Accepted/s with three times the clients";
     SHED_P50 = "Their 503s, p50, ms";
-    HAMMERED = "Accepted/s if they ignore `Retry-After`";
-    HAMMERED_SHED = "Their 503s/s";
-    OVERLOADED_MEMORY = "Gateway after that overload, MB";
+    HALFWAY_MEMORY = "Gateway halfway through that overload, MB";
+    OVERLOADED_MEMORY = "Gateway at its end, MB";
+    HAMMERED = "Accepted/s if the clients ignore `Retry-After`";
+    HAMMERED_SHED_P50 = "Their 503s then, p50, ms";
+    HAMMERED_MEMORY = "Gateway then, MB";
     EXPIRED = "Expiry of a million, orders/s";
     STORED_WHILE_EXPIRING = "A purchase in that sale meanwhile, until stored, ms";
     REBUILT = "Rebuild of a million, orders/s";
@@ -81,6 +83,8 @@ pub const TARGETS: &[(&str, Option<&str>, Bound)] = &[
     (JOINS, Some(BARE), AtLeast(0.6)),
     (POLLS, Some(BARE), AtLeast(0.6)),
     (OVERLOADED, Some(PEAK), AtLeast(0.8)),
+    (OVERLOADED_MEMORY, Some(HALFWAY_MEMORY), AtMost(1.1)),
+    (HAMMERED, Some(PEAK), AtLeast(0.8)),
     (EXPIRED, Some(DRAINED), AtLeast(0.5)),
     (REBUILT, Some(DRAINED), AtLeast(3.0)),
     (AUDITED, Some(DRAINED), AtLeast(3.0)),

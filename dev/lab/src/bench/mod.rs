@@ -8,6 +8,7 @@ mod fast_path;
 mod latency;
 mod lifecycle;
 mod measures;
+mod overload;
 mod report;
 mod rig;
 mod scale;
@@ -28,7 +29,9 @@ enum Suite {
     Lifecycle,
     /// A thousand sales at once, and the cost of notices
     Mix,
-    /// A million in the waiting room, overload, and 10,000 connections
+    /// Three times the clients that the gateway takes, and 10,000 connections
+    Overload,
+    /// A million in the waiting room
     Crowd,
     /// Expiry, rebuild, audit and export of a million orders
     Million,
@@ -41,7 +44,7 @@ pub struct Options {
     /// What to run beside fast-path, which gives the figures that the others are compared with
     #[arg(long, value_delimiter = ',', default_value = "latency,lifecycle")]
     suites: Vec<Suite>,
-    /// Every suite; it takes about a quarter of an hour
+    /// Every suite; it takes about half an hour
     #[arg(long)]
     all: bool,
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=20))]
@@ -68,6 +71,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         if wanted(Suite::Mix) {
             fast_path::many_sales(&mut rig).await;
             fast_path::with_notices(&mut rig).await;
+        }
+        if wanted(Suite::Overload) {
+            overload::run(&mut rig).await;
         }
     }
     // These are long enough to be steady in one round.

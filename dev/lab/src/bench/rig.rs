@@ -10,6 +10,7 @@ use crate::api::{Admin, Client, Gateway};
 use crate::load::{Load, Report, Tokens, purchases};
 use crate::site::{Site, binary, run_dir};
 use crate::stores::{Sql, redis};
+use crate::usage::cpu_seconds;
 
 pub const AMPLE_STOCK: u64 = 100_000_000;
 
@@ -127,29 +128,4 @@ pub async fn baseline(site: &Site, name: &str) -> Client {
     let client = Client::new(site.node(&binary("lab"), &["baseline", name], "GATEWAY__LISTEN"));
     client.start().await;
     client
-}
-
-fn proc_file(server: &Server, name: &str) -> Option<String> {
-    std::fs::read_to_string(format!("/proc/{}/{name}", server.process().id()?)).ok()
-}
-
-/// Like the memory below, this is read from `/proc`, and so is not a number outside Linux.
-fn cpu_seconds(server: &Server) -> f64 {
-    let ticks = |stat: String| {
-        stat.rsplit(") ")
-            .next()
-            .unwrap()
-            .split(' ')
-            .skip(11)
-            .take(2)
-            .map(|field| field.parse::<f64>().unwrap())
-            .sum::<f64>()
-    };
-    proc_file(server, "stat").map_or(f64::NAN, ticks) / 100.0
-}
-
-/// The most resident memory that the process has had, in megabytes.
-pub fn peak_megabytes(server: &Server) -> f64 {
-    let kilobytes = |status: String| status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse::<f64>().ok();
-    proc_file(server, "status").and_then(kilobytes).unwrap_or(f64::NAN) * 1024.0 / 1e6
 }

@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::fast_path::ORDERS;
 use super::measures::*;
-use super::rig::{AMPLE_STOCK, Product, Rig, peak_megabytes, rate_from_first_move, when};
+use super::rig::{AMPLE_STOCK, Product, Rig, rate_from_first_move, when};
+use crate::usage::peak_megabytes;
 
 const MILLION: usize = 1_000_000;
 

@@ -1,5 +1,7 @@
 //! Rate limits, overload, slow clients and CORS.
 
+use lab::load::{Load, Tokens, purchases};
+use lab::usage::peak_megabytes;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
@@ -87,6 +89,46 @@ async fn what_exceeds_the_bound_is_refused_at_once_and_reserves_nothing() {
         (100, 200)
     );
     has(&site.check_books().await["phone"], json!({"orders": 100}));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_lasting_overload_stores_what_it_accepts_keeps_its_connections_and_takes_no_more_memory() {
+    let mut site = Site::new().await;
+    let (worker, gateway) = site.set("GATEWAY__MAX_IN_FLIGHT", 32).start().await;
+    worker.sale("phone", 100_000).await;
+    let tokens = Tokens::sign(site.get("AUTH__JWT_SECRET"), 60_000);
+    let (mut accepted, mut megabytes) = (0, Vec::new());
+
+    for first_buyer in [0, 20_000, 40_000] {
+        let load = Load { connections: 3 * 2 * 32, ..Load::counted(gateway.server.port, 20_000) };
+        let report = load.run(purchases(&tokens, &["phone".into()], first_buyer)).await;
+        assert!(report.count(202) > 0 && report.count(503) > 0);
+        assert_eq!(report.count(202) + report.count(503), 20_000, "a connection was closed");
+        accepted += report.count(202);
+        megabytes.push(peak_megabytes(&gateway.server));
+    }
+
+    has(&site.check_books().await["phone"], json!({"orders": accepted}));
+    // The buyers' rate limit fills its 8 MB as they come.
+    assert!(megabytes[2] < megabytes[0] + 16.0, "{megabytes:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_flood_from_one_buyer_or_with_a_bad_token_is_slowed_and_keeps_its_connections() {
+    let mut site = Site::new().await;
+    let (worker, gateway) = site.set("GATEWAY__THREADS", 1).start().await;
+    worker.sale("phone", 5).await;
+    let flood = async |secret: &str, requests| {
+        let load = Load { connections: 32, ..Load::counted(gateway.server.port, requests) };
+        load.run(purchases(&Tokens::sign(secret, 1), &["phone".into()], 0)).await
+    };
+
+    let one_buyer = flood(site.get("AUTH__JWT_SECRET"), 2000).await;
+    let forged = flood("not the secret", 16_000).await;
+
+    assert_eq!(one_buyer.count(202) + one_buyer.count(429), 2000);
+    assert!(forged.rate_of_only(401) < 16_000.0 / 3.0, "4,000 go at once, and then 4,000 a second");
+    gateway.buy("phone", "honest").await.accepted();
 }
 
 #[tokio::test(flavor = "multi_thread")]
