@@ -13,6 +13,8 @@ use crate::domain::{Change, OrderId, Shelf, Time};
 
 pub const HEAD_COLUMNS: &str = "s.number, s.partition_no, s.epoch, s.fence, s.change_no, s.claim_until, s.frozen, \
     s.archived, s.ends_at, s.max_extension_seconds, s.switched_at, s.line_early, s.line_admitted, UTC_TIMESTAMP(6)";
+/// Without the hint, statistics from before an import make MySQL scan and lock the variants of every sale.
+pub const JOIN_VARIANTS: &str = "STRAIGHT_JOIN variants v FORCE INDEX (PRIMARY) ON v.sale_no = s.number";
 
 /// The small, busy columns of a sale.
 #[derive(Clone, Debug)]
@@ -142,7 +144,7 @@ impl Books {
     pub async fn lock(db: Db, numbers: BTreeSet<u32>) -> DbResult<Self> {
         let sql = format!(
             "SELECT v.stock, v.available, v.unpaid, {HEAD_COLUMNS} FROM sales s FORCE INDEX (PRIMARY) \
-             STRAIGHT_JOIN variants v ON v.sale_no = s.number WHERE s.number IN (?*) ORDER BY s.number, v.position FOR UPDATE"
+             {JOIN_VARIANTS} WHERE s.number IN (?*) ORDER BY s.number, v.position FOR UPDATE"
         );
         let mut sales = BTreeMap::new();
         for mut row in db.rows_in(&sql, numbers.into_iter().map(Into::into)).await? {

@@ -49,7 +49,8 @@ impl Ledger {
     pub async fn expire(&self, due: &Due) -> Result<usize> {
         retrying(|| async {
             let mut books = Books::lock(self.db().begin().await?, due.sales()).await?;
-            let delete = format!("DELETE FROM deadlines WHERE id IN ({})", list(&due.deadlines));
+            let delete =
+                format!("DELETE d FROM deadlines d FORCE INDEX (PRIMARY) WHERE id IN ({})", list(&due.deadlines));
             if books.db.execute_rendered(delete).await? == 0 {
                 return Ok(0);
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sea_orm::Value;
 
 use super::Ledger;
-use super::books::{Counts, HEAD_COLUMNS, Head};
+use super::books::{Counts, HEAD_COLUMNS, Head, JOIN_VARIANTS};
 use super::connection::{Db, DbResult, Row};
 use super::sql::Conditions;
 use crate::domain::{Level, Product, Sale, SaleView, Switch};
@@ -116,6 +116,6 @@ impl Ledger {
 fn select(condition: &str) -> String {
     format!(
         "SELECT v.stock, v.available, v.unpaid, {HEAD_COLUMNS}, s.paused, IF(v.position = 0, s.terms, NULL) FROM sales s \
-         STRAIGHT_JOIN variants v ON v.sale_no = s.number WHERE {condition} ORDER BY s.number, v.position"
+         {JOIN_VARIANTS} WHERE {condition} ORDER BY s.number, v.position"
     )
 }

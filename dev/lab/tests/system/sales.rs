@@ -103,3 +103,30 @@ async fn a_sale_leaves_redis_some_time_after_its_end_and_its_orders_live_on() {
     worker.edit("phone", json!({"ends_at": null})).await.refused(409, "ended");
     has(&site.cli("audit --sale phone").await["sales"][0], json!({"ok": true, "available": 5}));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_locked_sale_holds_up_no_other_even_while_mysql_thinks_its_tables_are_empty() {
+    use sea_orm::{ConnectionTrait, TransactionTrait};
+    let site = Site::new().await;
+    let (worker, gateway) = site.start().await;
+    let sql = site.sql().await;
+    // As in the seconds after an import.
+    sql.run("ALTER TABLE variants STATS_AUTO_RECALC = 0; ANALYZE TABLE variants").await;
+    let sales: Vec<_> = (0..40).map(|sale| format!("s{sale}")).collect();
+    for sale in sales.iter().map(String::as_str).chain(["locked"]) {
+        worker.sale(sale, 5).await;
+    }
+    worker.stop();
+    accepted_ids(&join_all(sales.iter().map(|sale| gateway.buy(sale, "u1"))).await);
+    let number = sql.number("SELECT number FROM sales WHERE id = 'locked'").await;
+    let lock = sql.0.begin().await.unwrap();
+    lock.execute_unprepared(&format!("SELECT * FROM variants WHERE sale_no = {number} AND position = 0 FOR UPDATE"))
+        .await
+        .unwrap();
+
+    worker.start().await;
+
+    until("the other sales' orders", async || sql.number("SELECT COUNT(*) FROM orders").await == 40).await;
+    lock.rollback().await.unwrap();
+    site.check_books().await;
+}
