@@ -1,5 +1,12 @@
 -- Runs after the prelude in the scripts that move the waiting room's line.
 
+--- The state with what `advance_line` needs, and these other numbers.
+---@param ... string
+---@return State
+function state_with_line(...)
+    return trusted_state("variants", "starts_at", "paused", "admit_per_second", "joined", "admitted", "admitted_at", ...)
+end
+
 --- Admits places at the sale's rate for the time that has passed, and writes the result.
 --- Nobody is admitted while there is nothing to buy, and an empty line saves up at most 50 ms.
 ---@param state State
@@ -7,7 +14,8 @@
 function advance_line(state, now)
     local left = 0
     for variant = 0, state.variants - 1 do
-        left = left + math.max(0, state["stock:" .. variant] - state["taken:" .. variant])
+        local units = units_of(variant)
+        left = left + math.max(0, units.stock - units.taken)
     end
     if now < state.starts_at then
         state.admitted = 0

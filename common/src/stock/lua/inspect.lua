@@ -2,5 +2,5 @@
 --
 -- Returns the time in milliseconds, the state hash, and the fields of the outbox.
 
-local _, fields = trusted_state()
-return { clock(), fields, redis.call("HKEYS", KEYS[4]) }
+trusted_state()
+return { clock(), redis.call("HGETALL", KEYS[1]), redis.call("HKEYS", KEYS[4]) }

@@ -2,7 +2,7 @@
 --
 -- Returns the time of this decision, which is later than that of any before it.
 
-local state = trusted_state()
+local state = state_with_line("switched_at")
 local now = clock()
 advance_line(state, now)
 local at = math.max(now, state.switched_at + 1)

@@ -49,25 +49,28 @@ end
 ---@class State
 ---@field [string] number
 
---- The state hash, once it is known to be whole and written by this very server.
----@return State numbers
----@return string[] fields
-function trusted_state()
-    local fields = redis.call("HGETALL", KEYS[1])
-    local state, server = {}, nil
-    for index = 1, #fields, 2 do
-        local name = fields[index]
-        if name == "server" then
-            server = fields[index + 1]
-        elseif name ~= "terms" then
-            state[name] = tonumber(fields[index + 1])
-        end
-    end
-    if not server then
+--- The counts and these other numbers of the state hash, once the keys are known to be whole and written by this
+--- very server. Reading the whole hash would be the dearest part of a small batch.
+---@param ... string
+---@return State
+function trusted_state(...)
+    local names = { "server", "markers", "serial", "spent", "tickets", ... }
+    local values, state = redis.call("HMGET", KEYS[1], unpack(names)), {}
+    if not values[1] then
         stale("the sale is not loaded")
-    elseif server ~= server_id() then
+    elseif values[1] ~= server_id() then
         stale("the server was restarted or replaced")
     end
+    for index = 2, #names do
+        state[names[index]] = tonumber(values[index])
+    end
     check_counts(state.markers, state.serial, state.spent, state.tickets)
-    return state, fields
+    return state
+end
+
+---@param variant integer
+---@return { stock: number, taken: number }
+function units_of(variant)
+    local level = redis.call("HMGET", KEYS[1], "stock:" .. variant, "taken:" .. variant)
+    return { stock = tonumber(level[1]), taken = tonumber(level[2]) }
 end

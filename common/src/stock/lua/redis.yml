@@ -11,4 +11,6 @@ globals:
   stale: { property: full-write, any: true }
   check_counts: { property: full-write, any: true }
   trusted_state: { property: full-write, any: true }
+  units_of: { property: full-write, any: true }
+  state_with_line: { property: full-write, any: true }
   advance_line: { property: full-write, any: true }

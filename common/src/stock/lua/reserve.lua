@@ -15,7 +15,17 @@ local NO_KEY = "\0\0\0\0\0\0\0\0"
 local call, byte, sub, band, pack, read = redis.call, string.byte, string.sub, bit.band, struct.pack, struct.unpack
 local arguments, markers_key = ARGV, KEYS[2]
 
-local state = trusted_state()
+local state = trusted_state(
+    "starts_at",
+    "ends_at",
+    "paused",
+    "price",
+    "points_price",
+    "max_per_buyer",
+    "pay_within",
+    "admit_per_second",
+    "challenge"
+)
 local now = clock()
 local count = (#arguments - 3) / 2
 for at = 1, #arguments[3], 10 do
@@ -36,7 +46,7 @@ end
 
 -- The time ends in the hex digit `a`, so that no order id looks like a number.
 local prefix = pack(">I4I6I2", state.serial + 1, now * 16 + 10, tonumber(arguments[1]))
-local winners, logged, taken, won, spent = {}, {}, {}, 0, state.spent
+local winners, logged, levels, won, spent = {}, {}, {}, 0, state.spent
 
 --- Sets the marker and takes the units, or returns the letter of a refusal.
 ---@param buyer string
@@ -65,21 +75,18 @@ local function sell(buyer, request)
         spent = spent + 1
     end
 
-    local units = taken[variant]
-    if not units then
-        units = { now = state["taken:" .. variant], stock = state["stock:" .. variant] }
-        taken[variant] = units
-    end
-    if units.now >= units.stock then
+    local units = levels[variant] or units_of(variant)
+    levels[variant] = units
+    if units.taken >= units.stock then
         return "s"
-    elseif units.now + quantity > units.stock then
+    elseif units.taken + quantity > units.stock then
         return "q"
     elseif flags >= EXPECTS_PRICE and read(">I8", request, buyer_end + 2) ~= price then
         return "x"
     elseif call("HSETNX", markers_key, buyer, pack(">c12I4I8c22", prefix, state.serial + won + 1, price, request)) == 0 then
         return "R"
     end
-    units.now, won = units.now + quantity, won + 1
+    units.taken, won = units.taken + quantity, won + 1
     winners[won], logged[won] = request, sub(request, 18, buyer_end)
     return "W"
 end
@@ -134,8 +141,8 @@ if won > 0 then
     entry = prefix .. pack(">I8I8I4", state.price, state.points_price, state.pay_within) .. table.concat(winners)
     call("HSET", KEYS[4], sub(prefix, 1, 10), entry)
     call("RPUSH", KEYS[3], unpack(logged))
-    for variant, units in pairs(taken) do
-        fields[#fields + 1], fields[#fields + 2] = "taken:" .. variant, units.now
+    for variant, units in pairs(levels) do
+        fields[#fields + 1], fields[#fields + 2] = "taken:" .. variant, units.taken
     end
     call("HSET", KEYS[1], "serial", state.serial + won, "markers", state.markers + won, unpack(fields))
 elseif #fields > 0 then

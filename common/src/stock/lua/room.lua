@@ -5,7 +5,7 @@
 -- Returns the time, the state hash, the first ticket that this call gave out, and a string of four
 -- bytes for each visit: its ticket plus one, or zero if it has none.
 
-local state = trusted_state()
+local state = state_with_line("ends_at", "early")
 local now = clock()
 advance_line(state, now)
 

@@ -8,7 +8,7 @@
 
 local NO_KEY = "\0\0\0\0\0\0\0\0"
 
-local state = trusted_state()
+local state = state_with_line("change", "switched_at")
 if tonumber(ARGV[2]) ~= state.change then
     return state.change
 end
