@@ -130,5 +130,6 @@ fn buyers_come_from_a_plain_list_or_from_their_column() {
         assert_eq!(read(text), "007 Ann", "{text}");
     }
     assert!(read("9,007\n").contains("row 1, column A: the row has several values"));
+    assert!(read("buyer,orders\nAnn,2\nTotal:,2\n").contains("row 3, column A: looks like a row of totals"));
     assert!(read("buyer\n1.23457E+17\n").contains("row 2, column A: 1.23457E+17 has lost digits"));
 }
