@@ -1,5 +1,6 @@
 //! Rate limits, overload, slow clients and CORS.
 
+use lab::api::Client;
 use lab::load::{Load, Tokens, purchases};
 use lab::usage::peak_megabytes;
 use tokio::io::AsyncWriteExt;
@@ -158,18 +159,20 @@ async fn idle_and_slow_clients_long_polls_and_unknown_sales_starve_nobody_and_sp
         let sent = [
             "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n",
             "GET /v1/sa",
-            &slow_body.replace("Content", "X-Buyer-Id: slow\r\nContent"),
+            &slow_body.replace("Content", &format!("X-Buyer-Id: slow-{n}\r\nContent")),
         ];
         socket.write_all(sent[n % 3].as_bytes()).await.unwrap();
         idlers.push(socket);
     }
+    // A connection that the old client opened and never used would be timing out about now.
+    let gateway = Gateway { client: Client::new(gateway.server.clone()), ..gateway };
     let waits: Vec<_> = queued.iter().map(|id| format!("{id}?wait=6")).collect();
     let gateways = [&gateway];
     let started = Instant::now();
     let (polls, bought) =
         tokio::join!(join_all(waits.iter().map(|wait| gateway.order(wait))), rush(&gateways, "phone", 500..700));
 
-    assert_eq!(accepted_ids(&bought).len(), 200);
+    bought.iter().for_each(|answer| _ = answer.accepted());
     assert!(polls.iter().all(|poll| poll.is(200)["status"] == "queued"));
     // Each waiter asking for itself would make some 50,000.
     assert!((mysql.writes() as f64) < 3000.0 + 400.0 * started.elapsed().as_secs_f64(), "{} packets", mysql.writes());

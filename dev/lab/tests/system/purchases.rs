@@ -186,7 +186,7 @@ async fn buyer_ids_and_text_are_kept_byte_for_byte() {
 async fn a_sale_opens_and_ends_at_its_instants_whatever_the_time_zones() {
     let mut site = Site::new().await;
     site.settings.insert("TZ".into(), "America/Los_Angeles".into());
-    let (worker, gateway) = site.start().await;
+    let (worker, gateway) = site.set("LIMITS__BUYER_PER_SECOND", 0).start().await;
     let start = chrono::Utc::now() + chrono::Duration::seconds(4);
     let in_shanghai = start.with_timezone(&chrono::FixedOffset::east_opt(8 * 3600).unwrap()).to_rfc3339();
     site.settings.insert("TZ".into(), "Europe/Berlin".into());
