@@ -24,6 +24,8 @@ pub enum Role {
 /// Loads the settings, sets up logs and traces, and runs the program. An error goes to standard error
 /// as one line.
 pub fn run(role: Role, config: Option<&Path>, program: impl AsyncFnOnce(Settings) -> Result<ExitCode>) -> ExitCode {
+    // Started by librdkafka, OpenSSL would free its state at exit, under Kafka's threads that still use it.
+    openssl_sys::init();
     let outcome = Settings::load(config).and_then(|mut settings| {
         match (role, &settings.log.otlp_endpoint) {
             (Role::Service(name), Some(endpoint)) => crate::trace::export_to(endpoint, name)?,

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use rdkafka::consumer::BaseConsumer;
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
 
 pub use self::consumer::{Consumer, Replay};
@@ -121,8 +121,11 @@ impl ClientContext for Quiet {
         tracing::debug!(facility, "{message}");
     }
 
-    fn error(&self, _: KafkaError, reason: &str) {
-        outage(reason).log();
+    fn error(&self, error: KafkaError, reason: &str) {
+        // A replay asks to be told of a partition's end.
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::PartitionEOF) {
+            outage(reason).log();
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::{Output, Stdio};
+use std::process::{ExitStatus, Output, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use jsonwebtoken::{EncodingKey, Header};
@@ -191,6 +191,7 @@ pub fn sign(secret: &str, claims: &Value) -> String {
 #[derive(Debug)]
 pub struct Ran {
     pub ok: bool,
+    pub status: ExitStatus,
     pub out: String,
     pub err: String,
 }
@@ -198,7 +199,8 @@ pub struct Ran {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Self { ok: output.status.success(), out: text(&output.stdout), err: text(&output.stderr) }
+        let Output { status, stdout, stderr } = &output;
+        Self { ok: status.success(), status: *status, out: text(stdout), err: text(stderr) }
     }
 }
 

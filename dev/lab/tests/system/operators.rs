@@ -130,3 +130,16 @@ async fn a_sheet_is_imported_whole_or_not_at_all_and_may_be_repeated() {
     site.try_cli(&format!("{import} --update")).await.fails_with(&["row 2, column E", "restock"]);
     site.check_books().await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn commands_that_read_kafka_end_cleanly_and_warn_of_nothing() {
+    let site = Site::new().await;
+    site.cli("migrate").await;
+
+    let replayed = site.try_cli("replay").await;
+    assert!(replayed.ok && !replayed.err.contains("WARN"), "{replayed:?}");
+    // Each exits while Kafka's threads are still connecting, so a race there needs many tries to show.
+    for _ in 0..25 {
+        join_all((0..6).map(|_| site.cli("doctor"))).await;
+    }
+}
