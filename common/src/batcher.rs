@@ -23,8 +23,10 @@ pub fn channel<Q, A>(max_size: usize, max_queued: usize) -> (Batcher<Q, A>, Batc
     (Batcher(sender), Batches { queue, max_size })
 }
 
+/// The pause varies, so that a crowd that was refused together does not come back together.
 pub fn overloaded() -> Refusal {
-    Code::Unavailable.because("too many requests are waiting; nothing was done")
+    let refusal = Code::Unavailable.because("too many requests are waiting; nothing was done");
+    Refusal { retry_after_seconds: Some(rand::random_range(1..=3)), ..refusal }
 }
 
 impl<Q, A> Clone for Batcher<Q, A> {

@@ -1,5 +1,7 @@
 //! Rate limits, overload, slow clients and CORS.
 
+use std::collections::BTreeSet;
+
 use lab::api::Client;
 use lab::load::{Load, Tokens, purchases};
 use lab::usage::peak_megabytes;
@@ -89,6 +91,8 @@ async fn what_exceeds_the_bound_is_refused_at_once_and_reserves_nothing() {
         (accepted_ids(&answers).len(), answers.iter().filter(|answer| answer.code() == "unavailable").count()),
         (100, 200)
     );
+    let pauses = answers.iter().filter(|answer| answer.status == 503).map(|answer| answer.header("retry-after"));
+    assert_eq!(BTreeSet::from_iter(pauses), BTreeSet::from(["1", "2", "3"]));
     has(&site.check_books().await["phone"], json!({"orders": 100}));
 }
 
