@@ -80,7 +80,7 @@ pub struct Load {
     /// With a rate the load is open: requests are due on a schedule whatever the answers do, and
     /// latency counts from when they were due.
     pub per_second: Option<f64>,
-    /// Whether a connection rests for a second after a 503, as `Retry-After` asks.
+    /// Whether a connection rests after a 503 for as long as `Retry-After` asks.
     pub obeys_retry_after: bool,
 }
 
@@ -191,11 +191,11 @@ async fn drive(load: Load, requests: Requests) -> Report {
                 buffer.clear();
                 requests(number, &mut buffer);
                 let sent = due.min(Instant::now());
-                let status = exchange(&mut socket, &mut buffer).await.unwrap_or(0);
+                let (status, retry_after) = exchange(&mut socket, &mut buffer).await.unwrap_or_default();
                 answers.borrow_mut().entry(status).or_insert_with(Answers::new).record(sent);
                 match status {
                     0 => return socket,
-                    503 if load.obeys_retry_after => tokio::time::sleep(Duration::from_secs(1)).await,
+                    503 if load.obeys_retry_after => tokio::time::sleep(Duration::from_secs(retry_after)).await,
                     _ => {}
                 }
             }
@@ -205,7 +205,8 @@ async fn drive(load: Load, requests: Requests) -> Report {
     Report { answers: answers.take(), started }
 }
 
-async fn exchange(socket: &mut TcpStream, buffer: &mut Vec<u8>) -> Option<u16> {
+/// Returns the status and the seconds of `Retry-After`.
+async fn exchange(socket: &mut TcpStream, buffer: &mut Vec<u8>) -> Option<(u16, u64)> {
     socket.write_all(buffer).await.ok()?;
     buffer.clear();
     loop {
@@ -213,9 +214,12 @@ async fn exchange(socket: &mut TcpStream, buffer: &mut Vec<u8>) -> Option<u16> {
         let mut headers = [httparse::EMPTY_HEADER; 16];
         let mut response = httparse::Response::new(&mut headers);
         if let httparse::Status::Complete(head) = response.parse(buffer).ok()? {
-            let length = response.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"))?;
-            if buffer.len() >= head + str::from_utf8(length.value).ok()?.parse::<usize>().ok()? {
-                return response.code;
+            let number = |name: &str| {
+                let header = response.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name))?;
+                str::from_utf8(header.value).ok()?.parse::<u64>().ok()
+            };
+            if buffer.len() >= head + number("content-length")? as usize {
+                return Some((response.code?, number("retry-after").unwrap_or(0)));
             }
         }
     }

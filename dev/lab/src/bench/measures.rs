@@ -33,8 +33,11 @@ measures! {
     IMPORTED = "Import of 1,000 sales, sales/s";
     JOINS = "A million join a waiting room, joins/s";
     POLLS = "A million in line, polls/s";
-    PEAK = "Peak accepted/s, worker running";
-    OVERLOADED = "Accepted/s with three times the clients";
+    AT_AN_EIGHTH = "Accepted/s at an eighth of capacity, worker running";
+    AT_HALF = "The same at half of capacity";
+    AT_CAPACITY = "The same at capacity";
+    PEAK = "Peak accepted/s";
+    OVERLOADED = "Accepted/s at three times capacity";
     SHED_P50 = "Their 503s, p50, ms";
     HALFWAY_MEMORY = "Gateway halfway through that overload, MB";
     OVERLOADED_MEMORY = "Gateway at its end, MB";
@@ -52,6 +55,9 @@ measures! {
     WORKER_MEMORY = "Worker with a backlog of 5 million, MB";
     REDIS_BYTES = "Redis for a live order, bytes";
 }
+
+/// The peak is the best of these.
+pub const UP_TO_CAPACITY: [&str; 3] = [AT_AN_EIGHTH, AT_HALF, AT_CAPACITY];
 
 pub const DOORBUSTER: &str = "Doorbuster";
 

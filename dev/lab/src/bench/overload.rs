@@ -18,11 +18,10 @@ struct Rush {
 
 pub async fn run(rig: &mut Rig) {
     let capacity = capacity(rig).await;
-    let mut peak = 0.0f64;
-    for clients in [256, capacity / 2, capacity] {
-        peak = peak.max(rush(rig, clients, true).await.report.rate(202));
+    for (measure, clients) in UP_TO_CAPACITY.into_iter().zip([capacity / 8, capacity / 2, capacity]) {
+        let rate = rush(rig, clients, true).await.report.rate(202);
+        rig.results.add(measure, rate);
     }
-    rig.results.add(PEAK, peak);
 
     let Rush { report, megabytes } = rush(rig, capacity * 3, true).await;
     rig.results.add(OVERLOADED, report.rate(202));

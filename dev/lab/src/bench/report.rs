@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::measures::Bound::{AtLeast, AtMost};
-use super::measures::{BASELINE_4, BEST_BASELINE, DOORBUSTER, MEASURES, TARGETS};
+use super::measures::{BASELINE_4, BEST_BASELINE, DOORBUSTER, MEASURES, PEAK, TARGETS, UP_TO_CAPACITY};
 
 /// From best to worst; a design gets its worst.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Serialize)]
@@ -91,9 +91,11 @@ impl Results {
     fn get(&self, measure: &str) -> Option<&Samples> {
         let baselines = || self.designs.iter().filter(|design| design.title != DOORBUSTER);
         let right = baselines().filter(|design| design.verdict == Verdict::Right).map(|design| &design.figures[1]);
+        let by_median = |a: &&Samples, b: &&Samples| a.median().total_cmp(&b.median());
         match measure {
             BASELINE_4 => baselines().find(|design| design.title.starts_with("4.")).map(|design| &design.figures[1]),
-            BEST_BASELINE => right.filter(|_| baselines().count() > 1).max_by(|a, b| a.median().total_cmp(&b.median())),
+            BEST_BASELINE => right.filter(|_| baselines().count() > 1).max_by(by_median),
+            PEAK => UP_TO_CAPACITY.iter().filter_map(|measure| self.measures.get(measure)).max_by(by_median),
             _ => self.measures.get(measure),
         }
     }
