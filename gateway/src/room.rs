@@ -1,7 +1,9 @@
 //! The waiting room.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use common::batcher::{self, Batches};
 use common::domain::{BuyerId, Joins, Product, Record, SaleState, Time};
@@ -17,6 +19,8 @@ use crate::pass;
 const DEFAULT_PASS_SECONDS: u32 = 300;
 const SLOWEST_POLL_SECONDS: u64 = 30;
 const STALLED_POLL_SECONDS: u64 = 5;
+/// How long new tickets wait to share one request to Kafka. A rebuild's barrier leaves far more than that.
+const GATHER_TICKETS: Duration = Duration::from_millis(20);
 
 /// The buyer, and whether to join.
 pub type Question = (BuyerId, bool);
@@ -77,8 +81,9 @@ pub async fn visit(app: &App, listing: &Arc<Listing>, buyer: BuyerId, join: bool
 }
 
 async fn serve(app: App, listing: Arc<Listing>, mut batches: Batches<Question, Answer>) {
+    let unpublished = Unpublished::default();
     while let Some((visitors, replies)) = batches.next().await {
-        match admit(&app, &listing, visitors).await {
+        match admit(&app, &listing, &unpublished, visitors).await {
             Ok((room, tickets)) => {
                 replies
                     .into_iter()
@@ -90,7 +95,12 @@ async fn serve(app: App, listing: Arc<Listing>, mut batches: Batches<Question, A
     }
 }
 
-async fn admit(app: &App, listing: &Listing, visitors: Vec<Question>) -> Result<(Rc<Room>, Vec<Option<u32>>)> {
+async fn admit(
+    app: &App,
+    listing: &Listing,
+    unpublished: &Unpublished,
+    visitors: Vec<Question>,
+) -> Result<(Rc<Room>, Vec<Option<u32>>)> {
     app.directory.require_lease().await?;
     let shelf = listing.shelf();
     let Visits { sale: live, first_new, tickets } = app.stock.visit_room(shelf, &visitors).await?;
@@ -100,17 +110,33 @@ async fn admit(app: &App, listing: &Listing, visitors: Vec<Question>) -> Result<
         buyers.extend((*ticket == Some(first_new + buyers.len() as u32)).then_some(buyer));
     }
     if !buyers.is_empty() {
-        // New tickets go to Kafka, so that a place outlives Redis. Waiting for that would gain nothing:
-        // after a failure the buyer's retry would be shown the same ticket all the same.
         let early = live.now < live.terms.starts_at;
         let joins = Joins { sale: shelf.sale, epoch: shelf.epoch, first_ticket: first_new, early, buyers };
-        let published = app.journal.publish(listing.product.partition, &[Record::Joins(joins)]);
-        actix_web::rt::spawn(async { published.await.inspect_err(Outage::log) });
+        unpublished.add(app, listing.product.partition, joins);
     }
     if !app.directory.vouches_for(listing, shelf) {
         return Err(Code::OutcomeUnknown.because("the sale may be being rebuilt; ask again").into());
     }
     Ok((Rc::new(Room { state: live.sale(listing.product.clone()).state(live.now), live }), tickets))
+}
+
+/// New tickets go to Kafka, so that a place outlives Redis. The answer does not wait for that: after a
+/// failure the buyer's retry would be shown the same ticket all the same.
+#[derive(Default)]
+struct Unpublished(Rc<RefCell<Vec<Record>>>);
+
+impl Unpublished {
+    fn add(&self, app: &App, partition: i32, joins: Joins) {
+        let mut records = self.0.borrow_mut();
+        records.push(Record::Joins(joins));
+        if records.len() == 1 {
+            let (app, records) = (app.clone(), self.0.clone());
+            actix_web::rt::spawn(async move {
+                tokio::time::sleep(GATHER_TICKETS).await;
+                let _ = app.journal.publish(partition, &records.take()).await.inspect_err(Outage::log);
+            });
+        }
+    }
 }
 
 impl Room {

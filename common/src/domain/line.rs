@@ -1,6 +1,7 @@
 //! The order of the waiting room.
 
 use sha2::{Digest, Sha256};
+use siphasher::sip::SipHasher24;
 
 use crate::settings::Secret;
 
@@ -15,7 +16,7 @@ pub struct Line {
     pub admitted: u32,
 }
 
-const ROUNDS: u8 = 8;
+const ROUNDS: u32 = 8;
 
 impl Line {
     /// Early tickets get their places by a shuffle that only the sale's secret predicts. It is a
@@ -27,13 +28,14 @@ impl Line {
         // Halves of at least four bits, because a Feistel network mixes tiny ones unevenly.
         let half = (u32::BITS - (self.early - 1).leading_zeros()).div_ceil(2).max(4);
         let mask = (1 << half) - 1;
-        let keyed = Sha256::new().chain_update(secret.expose());
+        let key = Sha256::digest(secret.expose());
+        let keyed = SipHasher24::new_with_key(key.first_chunk().expect("a digest has 32 bytes"));
         let mut place = ticket;
         loop {
             let (mut left, mut right) = (place >> half, place & mask);
             for round in 0..ROUNDS {
-                let hash = keyed.clone().chain_update([round]).chain_update(right.to_be_bytes()).finalize();
-                (left, right) = (right, (left + u32::from(u16::from_be_bytes([hash[0], hash[1]]))) & mask);
+                let hash = keyed.hash(&(round << 16 | right).to_le_bytes());
+                (left, right) = (right, left.wrapping_add(hash as u32) & mask);
             }
             place = left << half | right;
             if place < self.early {
