@@ -44,7 +44,7 @@ pub struct Options {
     /// What to run beside fast-path, which gives the figures that the others are compared with
     #[arg(long, value_delimiter = ',', default_value = "latency,lifecycle")]
     suites: Vec<Suite>,
-    /// Every suite; it takes about half an hour
+    /// Every suite; it takes about 20 minutes
     #[arg(long)]
     all: bool,
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=20))]
@@ -72,16 +72,18 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             fast_path::many_sales(&mut rig).await;
             fast_path::with_notices(&mut rig).await;
         }
+        if wanted(Suite::Crowd) {
+            crowd::run(&mut rig).await;
+        }
         if wanted(Suite::Overload) {
             overload::run(&mut rig).await;
         }
     }
     // These are long enough to be steady in one round.
-    for suite in [Suite::Crowd, Suite::Million, Suite::FiveMillion].into_iter().filter(|suite| wanted(*suite)) {
+    for suite in [Suite::Million, Suite::FiveMillion].into_iter().filter(|suite| wanted(*suite)) {
         // A run that is cut short keeps what it has measured.
         report::write(&rig.results, &options.out)?;
         match suite {
-            Suite::Crowd => crowd::run(&mut rig).await,
             Suite::Million => scale::million(&mut rig).await,
             _ => scale::five_million(&mut rig).await,
         }
